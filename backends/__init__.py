@@ -1,0 +1,1 @@
+"""Models to numbers: the master equation, its LP, and the simulators."""

@@ -1,0 +1,1 @@
+"""The chemical master equation on a truncated state space."""

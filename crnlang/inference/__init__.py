@@ -1,0 +1,1 @@
+"""Samplers, and the methods that plug into them."""

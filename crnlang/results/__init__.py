@@ -1,0 +1,1 @@
+"""Fits: their summaries, verdicts, files and figures."""

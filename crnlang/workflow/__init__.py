@@ -1,0 +1,1 @@
+"""The Python API: whole jobs, from paths and options to results."""
