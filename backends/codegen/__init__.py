@@ -1,0 +1,1 @@
+"""From expressions to source text, and from source text to compiled modules."""
