@@ -1,0 +1,1 @@
+"""The rate equations, solved for batches of parameter sets."""

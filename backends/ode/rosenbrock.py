@@ -1,0 +1,174 @@
+"""One step of the stiff method: Rodas5P (Steinebach 2023, BIT Numerical Mathematics 63:27).
+
+The matrix is factored in a fixed sparse pattern without pivoting, as is usual for chemical
+kinetics: a poor pivot shows as a large error, and the shorter step then strengthens the diagonal.
+"""
+
+import math
+
+import numpy as np
+
+from crnlang.backends.ode.native import shifted
+from crnlang.backends.ode.run import Run
+
+_GAMMA = 0.21193756319429014
+_STAGES = 8
+# fmt: off
+_NODES = np.array([
+    0, 0.6358126895828704, 0.4095798393397535, 0.9769306725060716, 0.4288403609558664, 1, 1, 1,
+])
+_DRIFTS = np.array([
+    _GAMMA, -0.42387512638858027, -0.3384627126235924, 1.8046452872882734, 2.325825639765069, 0,
+        0, 0,
+])
+_SIXTH = np.array([
+    -7.502846399306121, 2.561846144803919, -11.627539656261098, -0.18268767659942256,
+        0.030198172008377946,
+])
+# Strictly lower triangles, row by row: the weights of earlier stages in a stage's state and slope.
+_IN_STATE = np.array([
+    3.0,
+    2.849394379747939, 0.45842242204463923,
+    -6.954028509809101, 2.489845061869568, -10.358996098473584,
+    2.8029986275628964, 0.5072464736228206, -0.3988312541770524, -0.04721187230404641,
+    *_SIXTH,
+    *_SIXTH, 1,
+    *_SIXTH, 1, 1,
+])
+_IN_SLOPE = np.array([
+    -14.155112264123755,
+    -17.97296035885952, -2.859693295451294,
+    147.12150275711716, -1.41221402718213, 71.68940251302358,
+    165.43517024871676, -0.4592823456491126, 42.90938336958603, -5.961986721573306,
+    24.854864614690072, -3.0009227002832186, 47.4931110020768, 5.5814197821558125,
+        -0.6610691825249471,
+    30.91273214028599, -3.1208243349937974, 77.79954646070892, 34.28646028294783,
+        -19.097331116725623, -28.087943162872662,
+    37.80277123390563, -3.2571969029072276, 112.26918849496327, 66.9347231244047,
+        -40.06618937091002, -54.66780262877968, -9.48861652309627,
+])
+_IN_CURVE = np.array([
+    25.948786856663858, -2.5579724845846235, 10.433815404888879, -2.3679251022685204,
+        0.524948541321073, 1.1241088310450404, 0.4272876194431874, -0.17202221070155493,
+    -9.91568850695171, -0.9689944594115154, 3.0438037242978453, -24.495224566215796,
+        20.176138334709044, 15.98066361424651, -6.789040303419874, -6.710236069923372,
+    11.419903575922262, 2.8879645146136994, 72.92137995996029, 80.12511834622643,
+        -52.072871366152654, -59.78993625266729, -0.15582684282751913, 4.883087185713722,
+])
+# fmt: on
+
+
+def implicit_step(run: Run) -> None:
+    """As `explicit_step`, for a stiff system."""
+    n, h, x, k, stages, ahead = run.size, run.h, run.x, run.k, run.stages, run.ahead
+    t, dt, carried, per_h = run.t * run.pace, h * run.pace, run.slope_ahead, 1 / h
+    run.jacobian(x, k, t, run.derivatives)
+    run.factor(run)
+    by_time = shifted(run.derivatives, run.starts[n])
+    for i in range(n):
+        if not abs(by_time[i]) < math.inf:
+            by_time[i] = 0.0
+        stages[i] = run.slope[i] + dt * _GAMMA * by_time[i]
+    run.unknown = stages
+    run.substitute(run)
+    first = 0
+    for stage in range(1, _STAGES):
+        for i in range(n):
+            state, slope = x[i], 0.0
+            for earlier in range(stage):
+                value = stages[earlier * n + i]
+                state += _IN_STATE[first + earlier] * value
+                slope += _IN_SLOPE[first + earlier] * value
+            ahead[i] = state
+            carried[i] = slope * per_h + dt * _DRIFTS[stage] * by_time[i]
+        first += stage
+        unknown = run.unknown = shifted(stages, stage * n)
+        run.rates(ahead, k, t + _NODES[stage] * dt, unknown)
+        for i in range(n):
+            unknown[i] += carried[i]
+        run.substitute(run)
+
+    miss, error = run.unknown, 0.0
+    for i in range(n):
+        ahead[i] += miss[i]
+    run.rates(ahead, k, t + dt, run.slope_ahead)
+    for i in range(n):
+        scaled = miss[i] / (run.slack[i] + run.relative * abs(ahead[i]))
+        error += scaled * scaled + 0.0 * run.slope_ahead[i]  # NaN if the slope is not finite.
+    run.error = error
+    if run.dense and error < math.inf:
+        run.lay_curve(run)
+
+
+def lay_curve(run: Run) -> None:
+    """Fill `curve`, and count its own error at the midpoint as the step's.
+
+    A species that is slaved to others is right at both ends of any step, however long, so the
+    method's estimate says nothing about the values in between.
+    """
+    n, h, x, stages, middle = run.size, run.h, run.x, run.stages, run.probe
+    for i in range(n):
+        c = shifted(run.curve, 4 * i)
+        c1 = c2 = c3 = 0.0
+        for stage in range(_STAGES):
+            value = stages[stage * n + i]
+            c1 += _IN_CURVE[stage] * value
+            c2 += _IN_CURVE[_STAGES + stage] * value
+            c3 += _IN_CURVE[2 * _STAGES + stage] * value
+        c[0], c[1], c[2], c[3] = run.ahead[i] - x[i], c1, c2, c3
+        middle[i] = x[i] + 0.5 * c[0] + 0.25 * c1 + 0.125 * c2 + 0.0625 * c3
+    defect = run.unknown = stages
+    run.rates(middle, run.k, (run.t + 0.5 * h) * run.pace, defect)
+    for i in range(n):
+        c = shifted(run.curve, 4 * i)
+        defect[i] -= (c[0] + 0.25 * (c[2] + c[3])) / h
+    run.substitute(run)
+    error = 0.0
+    for i in range(n):
+        scaled = defect[i] / (run.slack[i] + run.relative * max(abs(x[i]), abs(run.ahead[i])))
+        error += scaled * scaled
+    if not error <= run.error:
+        run.error = error
+
+
+def factor(run: Run) -> None:
+    """LU of `1 / (gamma h) - J`, with the reciprocals of the pivots on the diagonal."""
+    starts, columns, diagonals = run.starts, run.columns, run.diagonals
+    jacobian, factors, row = run.derivatives, run.factors, run.probe
+    shift, rate = 1 / (_GAMMA * run.h), 0.0
+    for position in range(run.size):
+        i = run.order[position]
+        for slot in range(starts[i], starts[i + 1]):
+            # An infinite slope, such as that of a root at zero, is left to the error control.
+            row[columns[slot]] = -jacobian[slot] if abs(jacobian[slot]) < math.inf else 0.0
+        if abs(row[i]) > rate:
+            rate = abs(row[i])
+        row[i] += shift
+        for slot in range(starts[i], diagonals[i]):
+            j = columns[slot]
+            multiplier = row[j] * factors[diagonals[j]]
+            row[j] = multiplier
+            for upper in range(diagonals[j] + 1, starts[j + 1]):
+                row[columns[upper]] -= multiplier * factors[upper]
+        row[i] = 1 / row[i]
+        for slot in range(starts[i], starts[i + 1]):
+            factors[slot] = row[columns[slot]]
+    run.rate = rate
+
+
+def substitute(run: Run) -> None:
+    """Solve with the factors, in place in `unknown`."""
+    order, starts, columns, diagonals = run.order, run.starts, run.columns, run.diagonals
+    factors, values, n = run.factors, run.unknown, run.size
+    for position in range(n):
+        i = order[position]
+        value = values[i]
+        for slot in range(starts[i], diagonals[i]):
+            value -= factors[slot] * values[columns[slot]]
+        values[i] = value
+    for position in range(n):
+        i = order[n - 1 - position]
+        value = values[i]
+        for slot in range(diagonals[i] + 1, starts[i + 1]):
+            value -= factors[slot] * values[columns[slot]]
+        values[i] = value * factors[diagonals[i]]
