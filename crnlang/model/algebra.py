@@ -1,0 +1,275 @@
+"""Builds the IR's expressions, so that SymPy's rewriting never leaves the real floats.
+
+Constants stay Python numbers, and are folded as floats would be, until they meet a symbol. Every
+result is then checked: its numbers are finite and canonical, its nodes are those that the backends
+know, and it is within the limits. The same text therefore always gives the same expression.
+"""
+
+import math
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from fractions import Fraction
+from functools import reduce
+from typing import Any, TypeAlias
+
+import numpy as np
+import sympy
+
+from crnlang.model import expressions as ex
+from crnlang.model.evaluation import evaluate
+from crnlang.model.expressions import Expr
+
+MAX_DEPTH = 100
+MAX_SIZE = 200_000
+MAX_EXPONENT = 1000
+
+Number: TypeAlias = int | Fraction | float
+Value: TypeAlias = Any  # A Number or an Expr.
+
+_EXACT = 2**53
+_SAFE_EXPONENT = 8  # Above it, (x / K)^n could overflow if it became x^n / K^n.
+_FUNCTIONS = (sympy.exp, sympy.log, sympy.Abs, sympy.floor, sympy.ceiling, sympy.sin, sympy.cos)
+_KNOWN = (sympy.Add, sympy.Mul, sympy.Pow, ex.RealFunction, *_FUNCTIONS)
+_TESTS: dict[type, Callable[..., object]] = {
+    ex.Less: operator.lt,
+    ex.LessOrEqual: operator.le,
+    ex.Equal: operator.eq,
+    ex.And: lambda a, b: a and b,
+    ex.Or: lambda a, b: a or b,
+    ex.Not: operator.not_,
+}
+
+
+class ExpressionError(Exception):
+    """Why an expression cannot be built. The caller knows where it is written."""
+
+
+class _ComplexError(ExpressionError):
+    def __init__(self) -> None:
+        super().__init__("has no real value")
+
+
+def is_number(value: Value) -> bool:
+    return type(value) in (int, float, Fraction)
+
+
+def tidy(number: Number) -> Number:
+    """Whole numbers as integers, and nothing more exact than a float could use."""
+    if isinstance(number, float):
+        return int(number) if number.is_integer() and abs(number) <= _EXACT else number
+    if max(abs(number.numerator), number.denominator) <= _EXACT:
+        return number.numerator if number.denominator == 1 else number
+    try:
+        return tidy(float(number))
+    except OverflowError:
+        return math.inf if number > 0 else -math.inf
+
+
+def held(expression: Expr) -> Expr:
+    """The same value, in a shell that SymPy does not look through."""
+    return ex.If(sympy.S.One, expression, sympy.S.Zero)
+
+
+def is_held(expression: Expr) -> bool:
+    return type(expression) is ex.If and expression.args[0] is sympy.S.One
+
+
+def as_expression(value: Value) -> Expr:
+    if not is_number(value):
+        return value
+    if not isinstance(value, float):
+        return sympy.Rational(value.numerator, value.denominator)
+    if math.isnan(value):
+        raise ExpressionError("has no real value")
+    if math.isinf(value):
+        raise ExpressionError("is infinite: it divides by zero, or is too large for a float")
+    return sympy.Float(value)
+
+
+def _as_number(constant: Expr) -> Number:
+    if constant.is_Rational:
+        return tidy(Fraction(constant.p, constant.q))
+    try:
+        return tidy(float(constant))
+    except TypeError:
+        raise _ComplexError from None
+
+
+def _in_floats(operation: Callable[..., Any], *numbers: Number) -> Number:
+    with np.errstate(all="ignore"):
+        return tidy(float(operation(*map(float, numbers))))
+
+
+def _quotient(top: Number, bottom: Number) -> Number:
+    if bottom == 0 or isinstance(top, float) or isinstance(bottom, float):
+        return _in_floats(np.divide, top, bottom)
+    return tidy(Fraction(top) / bottom)
+
+
+def _fold(function: type, numbers: Sequence[Number]) -> Number:
+    if function in _TESTS:
+        return int(bool(_TESTS[function](*map(float, numbers))))
+    slots = {str(i): float(number) for i, number in enumerate(numbers)}
+    return tidy(float(evaluate(function(*map(ex.symbol, slots)), slots)))
+
+
+class Algebra:
+    """The language's operations. One is made for each model: it remembers what it has checked."""
+
+    def __init__(self) -> None:
+        self._shapes: dict[Expr, tuple[int, int]] = {}  # Size and depth.
+
+    def add(self, *terms: Value) -> Value:
+        return self._gather(sympy.Add, operator.add, 0, terms)
+
+    def multiply(self, *factors: Value) -> Value:
+        return self._gather(sympy.Mul, operator.mul, 1, factors)
+
+    def negate(self, value: Value) -> Value:
+        return self.multiply(-1, value)
+
+    def divide(self, factors: Sequence[Value], divisors: Sequence[Value]) -> Value:
+        """The product of `factors` over that of `divisors`."""
+        top = self.multiply(*filter(is_number, factors))
+        for divisor in filter(is_number, divisors):
+            top = _quotient(top, divisor)
+        inverses = (self.power(divisor, -1) for divisor in divisors if not is_number(divisor))
+        return self.multiply(top, *(f for f in factors if not is_number(f)), *inverses)
+
+    def power(self, base: Value, exponent: Value) -> Value:
+        if is_number(base) and is_number(exponent):
+            return _in_floats(np.power, base, exponent)
+        if is_number(exponent):
+            exponent = _exponent(exponent)
+            if base.is_Mul and abs(exponent) > _SAFE_EXPONENT:
+                base = held(base)
+        return self._build(sympy.Pow, base, exponent)
+
+    def apply(self, function: Any, *arguments: Value) -> Value:
+        """Call one of the IR's functions."""
+        if function is ex.If and is_number(arguments[0]):
+            return arguments[1 if arguments[0] else 2]
+        if all(map(is_number, arguments)):
+            is_summary = issubclass(function, ex.RunSummary)
+            return arguments[0] if is_summary else _fold(function, arguments)
+        if function in (sympy.exp, sympy.log):
+            return self._build(function, *arguments)
+        if function in (sympy.floor, sympy.ceiling, ex.Less, ex.LessOrEqual, ex.Equal):
+            arguments = tuple(map(_dividing_last, arguments))
+        return self._value(function(*map(as_expression, arguments), evaluate=False))
+
+    def combine(self, function: Any, arguments: Sequence[Value]) -> Value:
+        """A function of two, over any number of arguments, as a balanced and so shallow tree."""
+        if len(arguments) == 1:
+            return arguments[0]
+        middle = (len(arguments) + 1) // 2
+        halves = arguments[:middle], arguments[middle:]
+        return self.apply(function, *(self.combine(function, half) for half in halves))
+
+    def compare(self, left: Value, comparator: str, right: Value) -> Value:
+        if comparator == "!=":
+            return self.apply(ex.Not, self.apply(ex.Equal, left, right))
+        if comparator[0] == ">":
+            left, right = right, left
+        test = ex.Equal if comparator == "==" else ex.LessOrEqual if "=" in comparator else ex.Less
+        return self.apply(test, left, right)
+
+    def rebuild(self, node: Expr, arguments: Sequence[Value]) -> Value:
+        """A node of the same kind, with other arguments."""
+        operations: dict[type, Callable[..., Value]] = {
+            sympy.Add: self.add,
+            sympy.Mul: self.multiply,
+            sympy.Pow: self.power,
+        }
+        if type(node) in operations:
+            return operations[type(node)](*arguments)
+        return self.apply(node.func, *arguments)
+
+    def substitute(self, value: Value, values: Mapping[Expr, Value]) -> Value:
+        if is_number(value):
+            return value
+        if value in values:
+            return values[value]
+        if not value.args:
+            return self._value(value)
+        return self.rebuild(value, [self.substitute(argument, values) for argument in value.args])
+
+    def size(self, expression: Expr) -> int:
+        """The number of nodes, written out in full."""
+        return self._shapes.get(expression, (1, 1))[0]
+
+    def _gather(
+        self, build: Any, fold: Callable[[Any, Any], Any], unit: int, values: Sequence[Value]
+    ) -> Value:
+        constant = reduce(lambda a, b: tidy(fold(a, b)), filter(is_number, values), unit)
+        symbolic = [value for value in values if not is_number(value)]
+        if not symbolic:
+            return constant
+        if constant != unit:
+            return self._build(build, constant, *symbolic)
+        return self._build(build, *symbolic) if len(symbolic) > 1 else symbolic[0]
+
+    def _build(self, function: Any, *arguments: Value) -> Value:
+        expressions = list(map(as_expression, arguments))
+        try:
+            return self._value(function(*expressions))
+        except _ComplexError:
+            return self._value(function(*(held(e) if e.args else e for e in expressions)))
+
+    def _value(self, expression: Expr) -> Value:
+        checked = self._checked(expression)
+        return _as_number(checked) if checked.is_Number else checked
+
+    def _checked(self, node: Expr) -> Expr:
+        if node.is_Symbol or node in self._shapes:
+            return node
+        if not node.args:
+            number = as_expression(_as_number(node))
+            return node if type(number) is type(node) and number == node else number
+        if not isinstance(node, _KNOWN):
+            raise _ComplexError
+        arguments = [self._checked(argument) for argument in node.args]
+        if all(argument.is_Number for argument in arguments):
+            return as_expression(tidy(float(evaluate(node, {}))))
+        if type(node) is sympy.Abs and not is_held(arguments[0]):
+            # SymPy would rewrite abs(x^y) with re() and im() whenever it rebuilt the node.
+            arguments = [held(a) if a.has(sympy.Pow, sympy.log) else a for a in arguments]
+        if node.is_Pow and arguments[1].is_Number:
+            exponent = as_expression(_exponent(_as_number(arguments[1])))
+            arguments[1] = arguments[1] if type(exponent) is type(arguments[1]) else exponent
+        if any(new is not old for new, old in zip(arguments, node.args, strict=True)):
+            return self._checked(node.func(*arguments))
+        self._measure(node)
+        return node
+
+    def _measure(self, node: Expr) -> None:
+        sizes, depths = zip(*(self._shapes.get(a, (1, 1)) for a in node.args), strict=True)
+        size, depth = 1 + sum(sizes), 1 + max(depths)
+        if size > MAX_SIZE:
+            raise ExpressionError(f"written out in full, is over the limit of {MAX_SIZE:,} parts")
+        if depth > MAX_DEPTH:
+            raise ExpressionError(f"is nested deeper than the limit of {MAX_DEPTH}")
+        self._shapes[node] = size, depth
+
+
+def _exponent(exponent: Number) -> Number:
+    if abs(exponent) > MAX_EXPONENT:
+        raise ExpressionError(f"has an exponent beyond the limit of {MAX_EXPONENT:,}")
+    if isinstance(exponent, Fraction) and exponent.denominator > _SAFE_EXPONENT:
+        return float(exponent)  # Exact roots would make SymPy factor integers.
+    if isinstance(exponent, float) and (2 * exponent).is_integer():
+        return Fraction(exponent)  # So that x^0.5 is sqrt(x).
+    return exponent
+
+
+def _dividing_last(value: Value) -> Value:
+    """SymPy makes (X + 1) / 3 into X/3 + 1/3, whose rounding could tip a floor or a comparison."""
+    if is_number(value) or not value.is_Add:
+        return value
+    coefficients = [term.as_coeff_Mul()[0] for term in value.args]
+    if not all(coefficient.is_Rational for coefficient in coefficients):
+        return value
+    divisor = math.lcm(*(coefficient.q for coefficient in coefficients))
+    if not 1 < divisor < 2**26:
+        return value
+    return held(sympy.Add(*(divisor * term for term in value.args))) / divisor

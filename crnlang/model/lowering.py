@@ -1,0 +1,368 @@
+"""From an expression's syntax tree to its value, with its names checked and its lets filled in."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import sympy
+from lark import Token
+
+from crnlang.errors import ModelError, suggestion
+from crnlang.grammar.source import Node, Source
+from crnlang.model import expressions as ex
+from crnlang.model.algebra import (
+    MAX_DEPTH,
+    Algebra,
+    ExpressionError,
+    Value,
+    as_expression,
+    is_number,
+    tidy,
+)
+from crnlang.model.expressions import Expr
+from crnlang.model.families import Families, Label, Scope
+from crnlang.model.names import member_name
+from crnlang.model.namespace import (
+    ANYTHING,
+    CONSTANTS,
+    NUMBERS,
+    PARAMETERS,
+    STATE,
+    Allowed,
+    Entry,
+    Kind,
+    Namespace,
+)
+
+MAX_MODEL_SIZE = 5_000_000
+
+FUNCTIONS: dict[str, Any] = {
+    "exp": sympy.exp,
+    "log": sympy.log,
+    "abs": sympy.Abs,
+    "floor": sympy.floor,
+    "ceil": sympy.ceiling,
+    "sin": sympy.sin,
+    "cos": sympy.cos,
+    "min": ex.Min,
+    "max": ex.Max,
+    "hill": ex.Hill,
+    "if": ex.If,
+    "initial": ex.Initial,
+    "final": ex.Final,
+    "peak": ex.Peak,
+}
+_USAGES = {name: f"{name}(x)" for name in (*FUNCTIONS, "sqrt")} | {
+    "min": "min(a, b, ...)",
+    "max": "max(a, b, ...)",
+    "hill": "hill(x, K, n)",
+    "if": "if(condition, a, b)",
+    "piecewise": "piecewise(v0, t1: v1, t2: v2)",
+    "sum": "sum(x[j] for j in gene)",
+}
+_OTHER_SPELLINGS = {"ln": "log(x)", "log10": "log(x) / log(10)", "log2": "log(x) / log(2)"} | {
+    "pow": "x ^ y",
+    "tan": "sin(x) / cos(x)",
+    "mod": "x - y * floor(x / y)",
+    "round": "floor(x + 0.5)",
+}
+
+
+@dataclass(slots=True)
+class Site:
+    """Where an expression stands, and what it has been seen to use."""
+
+    role: str  # As errors call it: "the rate".
+    allowed: Allowed
+    scope: Scope
+    uses: dict[Kind, str] = field(default_factory=dict)
+    written: dict[str, Node] = field(default_factory=dict)  # The species that it names itself.
+
+
+class Lowering:
+    def __init__(self, source: Source, families: Families) -> None:
+        self.source = source
+        self.families = families
+        self.names = Namespace(source)
+        self.algebra = Algebra()
+        self.switches: list[tuple[Sequence[Node], Sequence[Value]]] = []  # Of each `piecewise`.
+        self._waiting_for: list[Entry] = []
+        self._depth = 0
+        self._size = 0
+        self._handlers: dict[str, Callable[[Any, Site], Value]] = {
+            "NUMBER": lambda token, _: tidy(float(token)),
+            "TIME": self._time,
+            "NAME": self._reference,
+            "member": self._reference,
+            "TEXT": self._misplaced,
+            "keyword": self._misplaced,
+            "step": self._misplaced,
+            "generator": self._misplaced,
+            "expression": self._logic,
+            "conjunction": self._logic,
+            "negation": self._prefixed,
+            "signed": self._prefixed,
+            "comparison": self._comparison,
+            "sum": self._sum,
+            "product": self._product,
+            "power": lambda node, site: self.algebra.power(*self._values(node.children, site)),
+            "call": self._call,
+        }
+
+    def expression(self, node: Node, site: Site) -> Expr:
+        try:
+            expression = as_expression(self.value(node, site))
+        except ExpressionError as error:
+            raise self.source.error(f"{site.role} {error}", node) from None
+        self._size += self.algebra.size(expression)
+        if self._size > MAX_MODEL_SIZE:
+            message = f"with each `let` written out, the model passes {MAX_MODEL_SIZE:,} parts"
+            raise self.source.error(f"{message}, which is the limit", node)
+        return expression
+
+    def value(self, node: Node, site: Site) -> Value:
+        self._depth += 1
+        try:
+            if self._depth > MAX_DEPTH:
+                raise ExpressionError(f"is nested deeper than the limit of {MAX_DEPTH}")
+            return self._handlers[node.type if isinstance(node, Token) else node.data](node, site)
+        except ExpressionError as error:
+            raise self.source.error(f"this expression {error}", node) from None
+        finally:
+            self._depth -= 1
+
+    def name_of(self, reference: Node, scope: Scope) -> str:
+        if isinstance(reference, Token):
+            return str(reference)
+        family, *labels = reference.children
+        return member_name(str(family), [self._label_text(label, scope) for label in labels])
+
+    def holds(self, condition: Node, scope: Scope) -> bool:
+        return bool(self.value(condition, Site("the loop's condition", _LABELS, scope)))
+
+    def resolve_formulas(self) -> None:
+        """Give each `let` and report its value. A stack, since chains of them can be long."""
+        stack = [*self.names.values.values(), *self.names.reports.values()][::-1]
+        begun: dict[int, Entry] = {}
+        while stack:
+            entry = stack[-1]
+            missing = self._try_to_resolve(entry) if entry.value is None else []
+            if not missing:
+                begun.pop(id(stack.pop()), None)
+                continue
+            begun[id(entry)] = entry
+            for needed in missing:
+                if id(needed) in begun:
+                    raise self._cycle(list(begun.values())[list(begun).index(id(needed)) :])
+            stack.extend(missing)
+
+    def _try_to_resolve(self, entry: Entry) -> list[Entry]:
+        """Resolve `entry`, or else return the formulas that must come first."""
+        assert entry.formula is not None
+        allowed = ANYTHING if entry.kind is Kind.LET else PARAMETERS
+        site = Site(f"`{entry.name}`", allowed, entry.scope)
+        self._waiting_for, switches = [], len(self.switches)
+        try:
+            value = self.value(entry.formula, site)
+        except ModelError:
+            if not self._waiting_for:
+                raise
+        if self._waiting_for:
+            del self.switches[switches:]
+        else:
+            entry.value, entry.uses = value, site.uses
+        return self._waiting_for
+
+    def _cycle(self, entries: list[Entry]) -> ModelError:
+        first = entries[0]
+        path = " -> ".join(entry.name for entry in [*entries[:20], first])
+        return self.source.error(
+            f"`{first.name}` is defined in terms of itself: {path}", first.node
+        )
+
+    def _values(self, nodes: Sequence[Node], site: Site) -> list[Value]:
+        return [self.value(node, site) for node in nodes]
+
+    def _use(self, kind: Kind, name: str, node: Node, site: Site, through: str = "") -> None:
+        if kind not in site.allowed.kinds:
+            path = f"`{through}`, and through it " if through else ""
+            message = f"{site.role} uses {path}`{name}`, which is {kind.value}"
+            raise self.source.error(message, node, site.allowed.advice)
+        site.uses.setdefault(kind, name)
+
+    def _time(self, token: Token, site: Site) -> Value:
+        self._use(Kind.TIME, "t", token, site)
+        return ex.TIME
+
+    def _reference(self, node: Node, site: Site) -> Value:
+        name = self.name_of(node, site.scope)
+        if label := site.scope.labels.get(name):
+            if label.number is None:
+                message = f"`{name}` is the label `{label.text}` here, which is not a number"
+                raise self.source.error(message, node, f"select a member with it: `k[{name}]`")
+            return label.number
+        if site.allowed is _LABELS:
+            advice = suggestion(name, [*site.scope.labels, *self.families.known_labels])
+            message = f"{site.role} uses `{name}`, which is not a loop variable or a label"
+            raise self.source.error(message, node, advice or _LABELS.advice)
+        entry = self.names.find(name)
+        if entry is None:
+            message = f"{site.role} uses `{name}`, which is not declared"
+            raise self.names.undeclared(message, name, node, "declare it with `param` or `species`")
+        if entry.value is None:
+            self._waiting_for.append(entry)
+            return ex.symbol(name)
+        if entry.formula is None:
+            self._use(entry.kind, name, node, site)
+        if entry.kind is Kind.SPECIES:
+            site.written.setdefault(name, node)
+        for kind, reached in entry.uses.items():
+            self._use(kind, reached, node, site, through=name)
+        return entry.value
+
+    def _misplaced(self, node: Node, site: Site) -> Value:
+        if isinstance(node, Token):
+            raise self.source.error("a quoted label is not a number", node)
+        homes = {"keyword": "a distribution", "step": "`piecewise`", "generator": "`sum`"}
+        raise self.source.error(f"only {homes[node.data]} takes an argument of this form", node)
+
+    def _logic(self, node: Any, site: Site) -> Value:
+        function, decisive = (ex.And, False) if node.data == "conjunction" else (ex.Or, True)
+        operands: list[Value] = []
+        for child in node.children:
+            operand = self.value(child, site)
+            # Stopping early lets `i > 1 and M[i - 1] > 0` guard a member that does not exist.
+            if is_number(operand) and bool(operand) == decisive:
+                return int(decisive)
+            operands.append(operand)
+        return self.algebra.combine(function, operands)
+
+    def _prefixed(self, node: Any, site: Site) -> Value:
+        operator, operand = node.children[0], self.value(node.children[1], site)
+        if operator == "not":
+            return self.algebra.apply(ex.Not, operand)
+        return self.algebra.negate(operand) if operator == "-" else operand
+
+    def _sum(self, node: Any, site: Site) -> Value:
+        first, *rest = self._values(node.children[::2], site)
+        signed = zip(node.children[1::2], rest, strict=True)
+        return self.algebra.add(
+            first, *(self.algebra.negate(v) if s == "-" else v for s, v in signed)
+        )
+
+    def _product(self, node: Any, site: Site) -> Value:
+        parts: dict[str, list[Value]] = {"*": [], "/": []}
+        for operator, child in zip(["*", *node.children[1::2]], node.children[::2], strict=True):
+            # The sign is the product's, or SymPy would multiply -(a + b) * c out.
+            if not isinstance(child, Token) and child.data == "signed":
+                sign, child = child.children
+                parts["*"].append(-1 if sign == "-" else 1)
+            parts[operator].append(self.value(child, site))
+        return self.algebra.divide(parts["*"], parts["/"])
+
+    def _comparison(self, node: Any, site: Site) -> Value:
+        if len(node.children) > 3:
+            advice = "write `a < b and b < c`"
+            raise self.source.error("comparisons do not chain", node.children[3], advice)
+        left, comparator, right = node.children
+        first, second = self._compared(left, right, site), self._compared(right, left, site)
+        if first is None or second is None:
+            sides = self._values([left, right], site)
+        elif comparator in ("==", "!="):
+            sides = [0, int(first.text != second.text)]
+        else:
+            sides = self._ranks(first, second, node)
+        return self.algebra.compare(sides[0], str(comparator), sides[1])
+
+    def _compared(self, node: Node, other: Node, site: Site) -> Label | None:
+        """The label that one side of a comparison stands for, if it stands for one."""
+        if not isinstance(node, Token):
+            return None
+        if node.type == "TEXT":
+            return Label(self.families.text_of(node))
+        if node in site.scope.labels:
+            return site.scope.labels[node]
+        facing = site.scope.labels.get(other) if isinstance(other, Token) else None
+        if facing and facing.order and node.type == "NUMBER":
+            return Label(str(node))
+        if facing and node.type == "NAME" and node in self.families.known_labels:
+            return Label(str(node)) if facing.order or not self.names.find(node) else None
+        return None
+
+    def _ranks(self, first: Label, second: Label, node: Node) -> list[int]:
+        for order in (first.order, second.order):
+            if first.text in order and second.text in order:
+                return [order[first.text], order[second.text]]
+        if first.number is not None and second.number is not None:
+            return [first.number, second.number]
+        message = f"`{first.text}` and `{second.text}` are not of one index, so neither comes first"
+        raise self.source.error(message, node)
+
+    def _label_text(self, node: Node, scope: Scope) -> str:
+        if isinstance(node, Token) and node.type == "TEXT":
+            return self.families.text_of(node)
+        if isinstance(node, Token) and node.type == "NAME":
+            return scope.labels[node].text if node in scope.labels else str(node)
+        number = self.value(node, Site("the label", _LABELS, scope))
+        if type(number) is not int:
+            raise self.source.error("a computed label must be a whole number", node)
+        return str(number)
+
+    def _call(self, node: Any, site: Site) -> Value:
+        name, *arguments = node.children
+        if name not in _USAGES:
+            raise self.source.error(f"there is no function `{name}`", name, self._instead_of(name))
+        if not _fits(name, arguments):
+            advice = f"write `{_USAGES[name]}`"
+            raise self.source.error(f"`{name}` does not take these arguments", node, advice)
+        if name == "sum":
+            body, bindings = arguments[0].children
+            scopes = self.families.expand(bindings, body, site.scope, self.holds)
+            return self.algebra.add(*(self.value(body, replace(site, scope=s)) for s in scopes))
+        if name == "piecewise":
+            return self._piecewise(name, arguments, site)
+        if name == "sqrt":
+            return self.algebra.power(self.value(arguments[0], site), 0.5)
+        function = FUNCTIONS[name]
+        if function is ex.If:
+            condition = self.value(arguments[0], site)
+            if is_number(condition):  # The other branch may name a member that does not exist.
+                return self.value(arguments[1 if condition else 2], site)
+            return self.algebra.apply(ex.If, condition, *self._values(arguments[1:], site))
+        if issubclass(function, ex.RunSummary):
+            self._use(Kind.SUMMARY, str(name), name, site)
+            site = Site(f"`{name}`", STATE, site.scope)
+        if function in (ex.Min, ex.Max):
+            return self.algebra.combine(function, self._values(arguments, site))
+        return self.algebra.apply(function, *self._values(arguments, site))
+
+    def _instead_of(self, name: str) -> str:
+        if name in _OTHER_SPELLINGS:
+            return f"write `{_OTHER_SPELLINGS[name]}`"
+        if self.names.find(name):
+            return f"to multiply, write `{name} * (...)`"
+        return suggestion(name, _USAGES) or f"the functions are {', '.join(sorted(_USAGES))}"
+
+    def _piecewise(self, name: Token, arguments: Sequence[Any], site: Site) -> Value:
+        first, *steps = arguments
+        parts = [self._time(name, site), self.value(first, site)]
+        for step in steps:
+            time, level = step.children
+            timing = Site("a time of `piecewise`", CONSTANTS, site.scope, site.uses)
+            parts += [self.value(time, timing), self.value(level, site)]
+        self.switches.append(([step.children[0] for step in steps], parts[2::2]))
+        return self.algebra.apply(ex.Steps, *parts)
+
+
+_LABELS = Allowed(NUMBERS.kinds, "only loop variables, labels and numbers may appear here")
+
+
+def _fits(name: str, arguments: Sequence[Node]) -> bool:
+    forms = [None if isinstance(argument, Token) else argument.data for argument in arguments]
+    if name == "sum":
+        return forms == ["generator"]
+    if name == "piecewise":
+        return len(forms) > 1 and forms[0] != "step" and set(forms[1:]) == {"step"}
+    least, most = (2, math.inf) if name in ("min", "max") else [_USAGES[name].count(",") + 1] * 2
+    return least <= len(arguments) <= most

@@ -1,0 +1,74 @@
+"""From a model's text to the IR: names are declared first, so statements come in any order."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from crnlang.errors import ModelError
+from crnlang.grammar.source import Source
+from crnlang.grammar.syntax import syntax_tree
+from crnlang.model.expressions import symbol
+from crnlang.model.families import Families, IndexOption, Scope
+from crnlang.model.lowering import Lowering
+from crnlang.model.namespace import Entry, Kind
+from crnlang.model.network import Model
+from crnlang.model.statements import Builder
+
+MAX_CHARACTERS = 5_000_000
+
+_DECLARED = {
+    "species": Kind.SPECIES,
+    "param": Kind.PARAMETER,
+    "input": Kind.INPUT,
+    "observe": Kind.OBSERVABLE,
+}
+_DEFINED = {"let": Kind.LET, "report": Kind.REPORT}
+
+
+def parse(
+    text: str, *, name: str = "model", file: str | None = None, index: IndexOption | None = None
+) -> Model:
+    """Read a model written in the .crn language.
+
+    `file` is what errors call the text. `index` replaces the labels of the indices that it names:
+    `{"gene": ["Nanog", "Sox2"]}`.
+    """
+    file = file or f"<{name}>"
+    if len(text) > MAX_CHARACTERS:
+        raise ModelError(f"the model is over the limit of {MAX_CHARACTERS:,} characters", file)
+    source = Source(text, file)
+    tree = syntax_tree(source)
+    if not tree.children:
+        advice = "`crnlang new` lists examples to start from"
+        raise ModelError("the model is empty", source.place(1, 1, 2), advice)
+    lowering = Lowering(source, Families(source, tree, index or {}))
+    statements = list(_expanded(tree, Scope(), lowering))
+    for statement, scope in statements:
+        _declare(statement, scope, lowering)
+    lowering.names.check_columns()
+    lowering.resolve_formulas()
+    return Builder(lowering).build(statements, name, text)
+
+
+def _expanded(block: Any, scope: Scope, lowering: Lowering) -> Iterator[tuple[Any, Scope]]:
+    for statement in block.children:
+        if statement.data == "loop":
+            bindings, body = statement.children
+            for inner in lowering.families.expand(bindings, body, scope, lowering.holds):
+                yield from _expanded(body, inner, lowering)
+        elif statement.data != "index":
+            yield statement, scope
+        elif scope.labels:
+            raise lowering.source.error("an index cannot be declared inside a loop", statement)
+
+
+def _declare(statement: Any, scope: Scope, lowering: Lowering) -> None:
+    if kind := _DEFINED.get(statement.data):
+        reference, formula = statement.children
+        name = lowering.name_of(reference, scope)
+        lowering.names.declare(Entry(name, kind, reference, scope, formula=formula))
+    elif kind := _DECLARED.get(statement.data):
+        for declaration in statement.children:
+            reference, _, law = declaration.children
+            name = lowering.name_of(reference, scope)
+            own = Kind.CELL_INPUT if kind is Kind.INPUT and law else kind
+            lowering.names.declare(Entry(name, own, reference, scope, symbol(name)))

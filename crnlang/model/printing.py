@@ -1,0 +1,222 @@
+"""From the IR back to .crn text, which parses to the same IR."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from enum import IntEnum
+from itertools import count
+
+import sympy
+
+from crnlang.grammar.lexer import is_name
+from crnlang.model import expressions as ex
+from crnlang.model import network as ir
+from crnlang.model.algebra import is_held, tidy
+from crnlang.model.expressions import Expr
+from crnlang.model.lowering import FUNCTIONS
+from crnlang.model.names import is_integer, quoted, split_name
+
+_FUNCTION_NAMES = {function: name for name, function in FUNCTIONS.items()}
+_COMPARATORS = {ex.Less: ("<", ">"), ex.LessOrEqual: ("<=", ">="), ex.Equal: ("==", "==")}
+
+
+class Binding(IntEnum):
+    """How tightly each form of expression holds together."""
+
+    OR, AND, NOT, COMPARISON, SUM, PRODUCT, POWER, ATOM = range(8)
+
+
+def name_text(name: str) -> str:
+    family, labels = split_name(name)
+    written = (text if is_name(text) or is_integer(text) else quoted(text) for text in labels)
+    return f"{family}[{', '.join(written)}]" if labels else name
+
+
+def number_text(number: float) -> str:
+    return repr(tidy(float(number))).replace("e+", "e").replace("e-0", "e-")
+
+
+def signed_terms(total: Expr) -> list[tuple[bool, Expr]]:
+    """Whether each term is subtracted, and its size: in reading order, with additions first."""
+    terms = sorted(total.args, key=lambda term: term.is_Number)
+    signed = [(True, -term) if term.as_coeff_Mul()[0] < 0 else (False, term) for term in terms]
+    return sorted(signed, key=lambda pair: pair[0])
+
+
+def fraction_parts(product: Expr) -> tuple[bool, list[Expr], list[Expr]]:
+    """Whether a product is negative, its factors, and its divisors."""
+    coefficient, factors = product.as_coeff_mul(rational=False)
+    size = abs(coefficient)
+    top, bottom = map(sympy.Integer, (size.p, size.q)) if size.is_Rational else (size, 1)
+    above, below = [top][: int(top != 1)], [bottom][: int(bottom != 1)]
+    for factor in factors:
+        if factor.is_Pow and factor.exp.is_Number and factor.exp < 0:
+            inverse = factor.exp == -1
+            below.append(
+                factor.base if inverse else sympy.Pow(factor.base, -factor.exp, evaluate=False)
+            )
+        else:
+            above.append(factor)
+    return bool(coefficient < 0), above or [sympy.S.One], below
+
+
+class Printer:
+    """Writes expressions. One that a `let` names is written as that name."""
+
+    def __init__(self, lets: Iterable[ir.Definition] = ()) -> None:
+        self.lets = {let.value: let.name for let in reversed(list(lets))}
+
+    def text(self, node: Expr, least: Binding = Binding.OR) -> str:
+        if node.args and node in self.lets:
+            return name_text(self.lets[node])
+        if is_held(node):
+            return self.text(node.args[1], least)
+        text, binding = self.form(node)
+        return text if binding >= least else f"({text})"
+
+    def form(self, node: Expr) -> tuple[str, Binding]:
+        if node.is_Symbol:
+            return name_text(node.name), Binding.ATOM
+        if node.is_Integer or node.is_Float:
+            return number_text(node), Binding.PRODUCT if node < 0 else Binding.ATOM
+        if node.is_Add:
+            terms = signed_terms(node)
+            parts = (
+                f"{'-' if minus else '+'} {self.text(size, Binding.PRODUCT)}"
+                for minus, size in terms
+            )
+            return "-" * terms[0][0] + " ".join(parts)[2:], Binding.SUM
+        if node.is_Mul or node.is_Rational or (node.is_Pow and node.exp.is_Number and node.exp < 0):
+            negative, above, below = fraction_parts(node)
+            top = " * ".join(self.text(factor, Binding.POWER) for factor in above)
+            bottom = "".join(f" / {self.text(divisor, Binding.POWER)}" for divisor in below)
+            return "-" * negative + top + bottom, Binding.PRODUCT
+        if node.is_Pow:
+            if node.exp == sympy.S.Half:
+                return f"sqrt({self.text(node.base)})", Binding.ATOM
+            return "^".join(self.text(part, Binding.ATOM) for part in node.args), Binding.POWER
+        return self._test(node) if isinstance(node, ex.Test) else (self._call(node), Binding.ATOM)
+
+    def _test(self, node: Expr) -> tuple[str, Binding]:
+        if type(node) in _COMPARATORS:
+            left, right = node.args
+            forward, backward = _COMPARATORS[type(node)]
+            if left.is_Number and forward != backward:
+                left, forward, right = right, backward, left
+            return self._joined(forward, (left, right), Binding.COMPARISON)
+        if isinstance(node, ex.Not):
+            if isinstance(node.args[0], ex.Equal):
+                return self._joined("!=", node.args[0].args, Binding.COMPARISON)
+            return f"not {self.text(node.args[0], Binding.NOT)}", Binding.NOT
+        binding = Binding.AND if isinstance(node, ex.And) else Binding.OR
+        return self._joined(binding.name.lower(), node.args, binding)
+
+    def _joined(self, word: str, sides: Sequence[Expr], binding: Binding) -> tuple[str, Binding]:
+        return f" {word} ".join(self.text(side, Binding(binding + 1)) for side in sides), binding
+
+    def _call(self, node: Expr) -> str:
+        if isinstance(node, ex.Steps):
+            pairs = zip(node.times, node.levels[1:], strict=True)
+            steps = (f"{self.text(time)}: {self.text(level)}" for time, level in pairs)
+            return f"piecewise({self.text(node.levels[0])}, {', '.join(steps)})"
+        return f"{_FUNCTION_NAMES[type(node)]}({', '.join(map(self.text, node.args))})"
+
+    def rate(self, reaction: ir.Reaction) -> str:
+        rate = reaction.rate
+        if reaction.mass_action and any(ex.symbol(t.species) == rate for t in reaction.reactants):
+            return name_text(self.lets[rate])
+        return self.text(rate)
+
+    def law(self, law: ir.Law) -> str:
+        return f"{law.name}({', '.join(map(self.text, law.arguments))})"
+
+    def declaration(
+        self, word: str, name: str, value: str | None, law: ir.Law | None = None
+    ) -> str:
+        text = f"{word} {name_text(name)}" + (f" = {value}" if value is not None else "")
+        return f"{text} ~ {self.law(law)}" if law else text
+
+    def event(self, event: ir.TimedEvent | ir.TriggeredEvent) -> str:
+        changes = ", ".join(
+            f"{name_text(a.name)} = {self.text(a.value)}" for a in event.assignments
+        )
+        if isinstance(event, ir.TimedEvent):
+            return f"at t = {self.text(event.time)}: {changes}"
+        return f"when {self.text(event.condition)}: {changes}"
+
+
+def expression_text(expression: Expr) -> str:
+    return Printer().text(expression)
+
+
+def law_text(law: ir.Law) -> str:
+    return Printer().law(law)
+
+
+def sum_text(weights: Mapping[str, int]) -> str:
+    """A reaction's side, or a conserved sum: `2 A + B`."""
+    sizes = {name: f"{abs(weight)} " * (abs(weight) != 1) for name, weight in weights.items()}
+    terms = (f"{'-' if weights[n] < 0 else '+'} {size}{name_text(n)}" for n, size in sizes.items())
+    return " ".join(terms).removeprefix("+ ") or "0"
+
+
+def scheme_text(reaction: ir.Reaction) -> str:
+    """A reaction without its rate."""
+    sides = (reaction.reactants, reaction.products)
+    arrow = " -> " if reaction.mass_action else " => "
+    return arrow.join(sum_text({term.species: term.count for term in side}) for side in sides)
+
+
+def reaction_text(reaction: ir.Reaction) -> str:
+    return f"{scheme_text(reaction)} @ {expression_text(reaction.rate)}"
+
+
+def to_text(model: ir.Model) -> str:
+    """The whole model, with its families expanded."""
+    lets = [*model.lets, *_rate_lets(model)]
+    printer = Printer(lets)
+    declared, text = printer.declaration, printer.text
+    width = min(40, max((len(scheme_text(r)) for r in model.reactions), default=0))
+    paragraphs = (
+        [
+            declared("species", s.name, text(s.initial) if s.initial != 0 else None)
+            for s in model.species
+        ],
+        [declared("param", p.name, _optional(p.value), p.prior) for p in model.parameters]
+        + [declared("input", i.name, _optional(i.value), i.law) for i in model.inputs],
+        [declared("let", let.name, printer.form(let.value)[0]) for let in lets],
+        [f"{scheme_text(r):{width}} @ {printer.rate(r)}" for r in model.reactions],
+        [printer.event(event) for event in model.events],
+        list(_experiment(model, printer)),
+        [declared("report", report.name, text(report.value)) for report in model.reports]
+        + [f"{part.name} {text(part.value)}" for part in (model.distance, model.goal) if part],
+    )
+    return "\n".join("".join(f"{line}\n" for line in lines) for lines in paragraphs if lines)
+
+
+def _optional(value: float | None) -> str | None:
+    return None if value is None else number_text(value)
+
+
+def _experiment(model: ir.Model, printer: Printer) -> Iterator[str]:
+    if model.division:
+        listed = ", ".join(map(name_text, model.division.species))
+        yield f"divide every {printer.text(model.division.period)}" + f": {listed}" * bool(listed)
+    if model.steady_start:
+        yield "start steady"
+    if model.dynamics != "jump" or not (model.species or model.constant_names):
+        yield f"dynamics {model.dynamics}"
+    for observable in model.observables:
+        value = None if observable.noise else printer.text(observable.value)
+        yield printer.declaration("observe", observable.name, value, observable.noise)
+
+
+def _rate_lets(model: ir.Model) -> Iterator[ir.Definition]:
+    """A mass-action rate may name its own reactant only through a `let`."""
+    taken = {*model.species_names, *model.constant_names}
+    taken.update(definition.name for definition in (*model.lets, *model.reports))
+    names = (name for number in count(1) if (name := f"rate_{number}") not in taken)
+    named = {let.value for let in model.lets}
+    for reaction in model.reactions:
+        own = {term.species for term in reaction.reactants}
+        if reaction.mass_action and reaction.rate not in named and own & ex.names_in(reaction.rate):
+            named.add(reaction.rate)
+            yield ir.Definition(next(names), reaction.rate)

@@ -1,0 +1,212 @@
+"""What follows from a network's shape: stoichiometry, conservation, and its dependence on time."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+import sympy
+
+from crnlang.arrays import Ints
+from crnlang.model import expressions as ex
+from crnlang.model.algebra import Algebra, ExpressionError, Value, as_expression, is_number
+from crnlang.model.expressions import TIME, Expr
+from crnlang.model.network import Model, TimedEvent
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+_COMPARISONS = (ex.Less, ex.LessOrEqual, ex.Equal)
+
+Weights = dict[str, int]
+
+
+def stoichiometry(model: Model) -> Ints:
+    """The net change of each species (rows) in each reaction (columns)."""
+    rows = {name: row for row, name in enumerate(model.species_names)}
+    matrix = np.zeros((len(rows), len(model.reactions)), dtype=np.int64)
+    for column, reaction in enumerate(model.reactions):
+        for name, count in reaction.change.items():
+            matrix[rows[name], column] = count
+    return matrix
+
+
+def conservation_laws(model: Model) -> list[Weights]:
+    """A basis of the weighted sums of species that no reaction changes, in exact integers.
+
+    Each species starts as a candidate, and each reaction removes one by combining it with the
+    others that it changes. Where it can, it combines opposite signs, so that totals stay positive.
+    """
+    laws = {name: {name: 1} for name in model.species_names}
+    holders = {name: {name} for name in laws}  # The candidates that each species is part of.
+    order = {name: position for position, name in enumerate(laws)}
+    for change in sorted((reaction.change for reaction in model.reactions), key=len):
+        effects: Weights = defaultdict(int)
+        for name, count in change.items():
+            for key in holders[name]:
+                effects[key] += count * laws[key][name]
+        effects = {key: effect for key, effect in effects.items() if effect}
+        if not effects:
+            continue
+        rising = sum(effect > 0 for effect in effects.values())
+        alike = {True: rising, False: len(effects) - rising}
+        pivot = min(effects, key=lambda k: (alike[effects[k] > 0], len(laws[k]), order[k]))
+        removed, lever = laws.pop(pivot), effects.pop(pivot)
+        for name in removed:
+            holders[name].remove(pivot)
+        for key, effect in effects.items():
+            _add(laws[key], abs(lever), removed, -effect if lever > 0 else effect)
+            for name in removed:
+                (holders[name].add if name in laws[key] else holders[name].discard)(key)
+    ordered = (
+        {name: law[name] for name in sorted(law, key=order.__getitem__)}
+        for law in _positive(list(laws.values()))
+    )
+    return sorted(ordered, key=lambda law: [order[name] for name in law])
+
+
+def _add(law: Weights, scale: int, other: Weights, times: int) -> None:
+    """Make `law` into `scale * law + times * other`, in lowest terms."""
+    if scale != 1:
+        law.update((name, weight * scale) for name, weight in law.items())
+    for name, weight in other.items():
+        law[name] = law.get(name, 0) + times * weight
+        if not law[name]:
+            del law[name]
+    if 1 not in law.values():
+        divisor = math.gcd(*law.values())
+        law.update((name, weight // divisor) for name, weight in law.items())
+
+
+def _positive(laws: list[Weights]) -> list[Weights]:
+    """Turn a difference into a total, wherever totals cover its negative part."""
+    totals = {name: law for law in laws if min(law.values()) > 0 for name in law}
+    for law in laws:
+        negative = [name for name, weight in law.items() if weight < 0]
+        if all(name in totals for name in negative):
+            for name in negative:
+                if law.get(name, 0) < 0:
+                    _add(law, totals[name][name], totals[name], -law[name])
+    return laws
+
+
+def reaction_graph(model: Model) -> "nx.DiGraph[str | int]":
+    """Species, by name, and reactions, by position. Edges carry a `role` and a `count`.
+
+    A "reactant" or a "modifier", which only the rate names, points to its reaction, and the
+    reaction points to each "product".
+    """
+    import networkx as nx
+
+    graph: nx.DiGraph[str | int] = nx.DiGraph()
+    graph.add_nodes_from(model.species_names)
+    graph.add_nodes_from(range(len(model.reactions)))
+    for number, reaction in enumerate(model.reactions):
+        for name in sorted(ex.names_in(reaction.rate)):
+            if name in graph:
+                graph.add_edge(name, number, role="modifier", count=0)
+        for term in reaction.reactants:
+            graph.add_edge(term.species, number, role="reactant", count=term.count)
+        for term in reaction.products:
+            graph.add_edge(number, term.species, role="product", count=term.count)
+    return graph
+
+
+def dynamic_expressions(model: Model) -> Iterator[Expr]:
+    """Every expression that is evaluated during a run."""
+    yield from (reaction.rate for reaction in model.reactions)
+    for event in model.events:
+        yield event.time if isinstance(event, TimedEvent) else event.condition
+        yield from (assignment.value for assignment in event.assignments)
+    for observable in model.observables:
+        yield from observable.expressions
+
+
+def depends_on_time(model: Model) -> bool:
+    """Whether the rules themselves change: by a timed event, division, or `t`."""
+    scheduled = model.division or any(isinstance(event, TimedEvent) for event in model.events)
+    return bool(scheduled) or any(TIME in e.free_symbols for e in dynamic_expressions(model))
+
+
+def is_stationary(model: Model) -> bool:
+    """Whether what is observed has the same law at every time."""
+    return model.steady_start and not model.events and not depends_on_time(model)
+
+
+def switch_times(expressions: Iterable[Expr]) -> tuple[Expr, ...]:
+    """When the expressions may jump: the times of `piecewise`, and of comparisons linear in `t`.
+
+    They are in no order, and hold whatever the comparisons hold beside `t`.
+    """
+    times: dict[Expr, None] = {}
+    for expression in expressions:
+        for node in sympy.preorder_traversal(expression):
+            if isinstance(node, ex.Steps):
+                times.update(dict.fromkeys(node.times))
+            elif isinstance(node, _COMPARISONS) and (time := crossing_time(*node.args)) is not None:
+                times[time] = None
+    return tuple(times)
+
+
+def crossing_time(left: Expr, right: Expr) -> Expr | None:
+    """The time at which the two are equal, if their difference is linear in `t`."""
+    gap = left - right
+    timed = (node for node in gap.atoms(sympy.Function) if TIME in node.free_symbols)
+    if TIME not in gap.free_symbols or any(node.args[0] is not sympy.S.One for node in timed):
+        return None
+    algebra = Algebra()
+    try:
+        slope = algebra.substitute(gap.diff(TIME), {})
+        if slope == 0 or TIME in as_expression(slope).free_symbols:
+            return None
+        return as_expression(algebra.divide([-1, algebra.substitute(gap, {TIME: 0})], [slope]))
+    except ExpressionError:
+        return None
+
+
+def before_start(expression: Expr) -> Expr:
+    """The limit as `t` rises to 0, which is what holds before a steady start; NaN if infinite."""
+    if TIME not in expression.free_symbols:
+        return expression
+    try:
+        return as_expression(_Limit().value(expression))
+    except ExpressionError:
+        return sympy.nan
+
+
+class _Limit(Algebra):
+    def value(self, node: Expr) -> Value:
+        return self.substitute(self._smooth(node), {TIME: 0})
+
+    def _smooth(self, node: Expr) -> Value:
+        """`node` just before 0, with each jump in time decided."""
+        if TIME not in node.free_symbols or not node.args:
+            return self.substitute(node, {})
+        if isinstance(node, ex.Steps):
+            return self._smooth(node.as_conditions())
+        arguments = [self._smooth(argument) for argument in node.args]
+        if isinstance(node, _COMPARISONS):
+            gap = self.add(arguments[0], self.negate(arguments[1]))
+            return self._tested(type(node), gap)
+        if type(node) in (sympy.floor, sympy.ceiling):
+            sign = 1 if type(node) is sympy.floor else -1  # ceil(x) is -floor(-x).
+            inner = self.multiply(sign, arguments[0])
+            level = self.substitute(inner, {TIME: 0})
+            from_below = self._tested(ex.Less, self.add(inner, self.negate(level)))
+            lower = self.add(self.apply(sympy.ceiling, level), -1)
+            return self.multiply(
+                sign, self.apply(ex.If, from_below, lower, self.apply(sympy.floor, level))
+            )
+        return self.rebuild(node, arguments)
+
+    def _tested(self, test: type, gap: Value, orders: int = 3) -> Value:
+        """Compare `gap` with 0. Where it is 0 at the start, its slope says where it came from."""
+        level = self.substitute(gap, {TIME: 0})
+        plain = self.apply(test, level, 0)
+        if is_number(gap) or TIME not in gap.free_symbols or not orders:
+            return plain
+        tied = self._tested(test, self.negate(self._smooth(gap.diff(TIME))), orders - 1)
+        if not is_number(level) and is_number(tied) and test is not ex.Equal:
+            return self.apply(ex.LessOrEqual if tied else ex.Less, level, 0)
+        return self.apply(ex.If, self.apply(ex.Equal, level, 0), tied, plain)
