@@ -127,13 +127,17 @@ def advance(run: Run) -> None:
                 return
         else:
             forced = 0
+        run.triggered = 0
+        if run.gaps:
+            run.locate(run)
+            # Across a jump the estimate may be a hundred times too small.
+            if run.triggered and error > 1e-4 and h > shortest:
+                run.proposal = 0.4 * run.h
+                continue
         if run.h > 0.5 * h:  # A step that a stop cut short says little about the next.
             run.proposal = run.h * min(change, growth)
         growth = 10.0
 
-        run.triggered = 0
-        if run.gaps:
-            run.locate(run)
         if run.peaks:
             run.track(run)
         while run.times[run.written] < run.reached:

@@ -23,11 +23,12 @@ class Equations:
     def __init__(self, model: Model, scores: Sequence[Definition] = ()) -> None:
         self.model = model
         self._species = set(model.species_names)
-        self._arguments = _summary_arguments(scores)
+        summaries = (summary for score in scores for summary in _found(score.value, _KINDS))
+        arguments = list(dict.fromkeys(summary.args[0] for summary in summaries))
         self._summaries = {
             kind(argument): symbol(f"#{kind.__name__}{j}")
             for kind in _KINDS
-            for j, argument in enumerate(self._arguments)
+            for j, argument in enumerate(arguments)
         }
         varying = [*self._species, "t", CLOCK.name, *(s.name for s in self._summaries.values())]
         self.hoister = Hoister(varying)
@@ -35,7 +36,7 @@ class Equations:
         self.gaps: dict[Expr, None] = {}
         self.fluxes = [self._between_stops(r.flux) for r in model.reactions]
         self.conditions = [self._condition(event) for event in model.events]
-        self.watched = [self._between_stops(a.xreplace(self._summaries)) for a in self._arguments]
+        self.watched = [self._between_stops(argument) for argument in arguments]
         self.scores = [score.value.xreplace(self._summaries) for score in scores]
         self.has_peaks = any(score.value.has(ex.Peak) for score in scores)
         smooth = (gap for gap in self.gaps if self._root(gap) is None)
@@ -119,14 +120,3 @@ class Equations:
 def _found(expression: Expr, kinds: tuple[type, ...]) -> Iterable[Expr]:
     """The parts of these kinds, in an order that is the same in every process."""
     return sorted(expression.atoms(*kinds), key=sympy.default_sort_key)
-
-
-def _summary_arguments(scores: Sequence[Definition]) -> list[Expr]:
-    arguments: dict[Expr, None] = {}
-    for score in scores:
-        for summary in _found(score.value, _KINDS):
-            if summary.args[0].has(ex.Final, ex.Peak):
-                message = "`final` and `peak` are known only after the run, so not inside a summary"
-                raise UnsupportedError(message, score.span)
-            arguments[summary.args[0]] = None
-    return list(arguments)

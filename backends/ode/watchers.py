@@ -89,14 +89,11 @@ def summarise(run: Run) -> None:
     initial = shifted(k, run.clock + 1)
     final, peak = shifted(initial, count), shifted(initial, 2 * count)
     k[run.clock] = run.t
-    if not run.begun:
-        for _ in range(2):  # An argument may itself hold an `initial`.
-            run.watched(run.x, k, run.t, values)
-            for j in range(count):
-                initial[j] = peak[j] = values[j]
     run.watched(run.x, k, run.t, values)
     for j in range(count):
         final[j] = values[j]
+        if not run.begun:
+            initial[j] = peak[j] = values[j]
         if abs(values[j] - initial[j]) > abs(peak[j] - initial[j]):
             peak[j] = values[j]
 
