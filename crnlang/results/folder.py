@@ -96,9 +96,13 @@ class ResultFolder:
 
     def _begin(self) -> None:
         shutil.rmtree(self._state, ignore_errors=True)
-        self.scratch.mkdir(parents=True)
         claim = json.dumps({"identity": self._run.identity, "seed": self._run.seed})
-        write_atomically(self._state / "run.json", lambda file: file.write_text(claim))
+        try:
+            self.scratch.mkdir(parents=True)
+            write_atomically(self._state / "run.json", lambda file: file.write_text(claim))
+        except BaseException:
+            self.abandon()
+            raise
 
     def add(self, outcome: Outcome) -> None:
         """Keep an outcome, so that a repeat of a killed run need not fit it again."""

@@ -42,17 +42,17 @@ def counts(values, times=None):
     return Observations(("count",), np.asarray(values, dtype=float)[:, None], times)
 
 
-def conjugate_posterior(data, seed=0, draws=1000, **changes):
+def conjugate_posterior(data, seed=0, count=1000, **changes):
     """The count is Poisson(birth / 2), so birth is gamma. `spare` is made to look measured."""
     rng = np.random.default_rng(seed)
-    birth = rng.gamma(2 + np.nansum(data.values), 1 / (0.1 + len(data) / 2), draws)
-    values = np.column_stack([birth, rng.lognormal(0, 0.2, draws)])
-    simulated = rng.poisson(birth[:40, None, None] / 2, (min(40, draws), len(data), 1))
+    birth = rng.gamma(2 + np.nansum(data.values), 1 / (0.1 + len(data) / 2), count)
+    values = np.column_stack([birth, rng.lognormal(0, 0.2, count)])
+    simulated = rng.poisson(birth[:40, None, None] / 2, (min(40, count), len(data), 1))
     quartiles = np.quantile(values, [0.25, 0.5, 0.75], axis=0)
     posterior = Posterior(
         ("birth", "spare"),
         values,
-        np.full(2, float(draws)),
+        np.full(2, float(count)),
         evaluations=3000,
         log_evidence=-123.25,
         generations=(

@@ -144,7 +144,7 @@ def trace(entry: Entry) -> Chart | None:
     steps = np.arange(1, len(generations) + 1)
     across = spanning(steps, "generation", whole=True)
     levels = np.array([generation.level for generation in generations], dtype=np.float64)
-    what = "power of the likelihood" if posterior.tolerance is None else "tolerance"
+    what = "likelihood's power" if posterior.tolerance is None else "tolerance"
     log = wants_log(levels[np.isfinite(levels) & (levels > 0)])
     shown = np.isfinite(levels) & ((levels > 0) | (not log))
     x, y = steps[shown], levels[shown]

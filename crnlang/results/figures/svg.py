@@ -27,7 +27,7 @@ _DASHES = ' stroke-dasharray="4 2.5"'
 def as_svg(chart: Chart) -> str:
     width, height = chart.extent
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width:.0f} {height:.0f}" '
+        f'<svg viewBox="0 0 {width:.0f} {height:.0f}" '
         f'width="{1.15 * width:.0f}pt" role="img" aria-label="{escape(chart.title)}" '
         f'font-family="Helvetica, Arial, sans-serif" font-size="{FONT_SIZE}" fill="{INK}" '
         'style="max-width:100%;background:#fff">',
