@@ -62,7 +62,7 @@ def solve_rows(run: Run) -> None:
             run.status = UNSETTLED
         for output in range(run.written):
             for i in range(n):
-                # A species that runs out may end just below zero, which no noise law accepts.
+                # A species that runs out may dip just below zero within a step.
                 if -10 * run.slack[i] < path[output * n + i] < 0 and run.steps:
                     path[output * n + i] = 0.0
         if run.summaries:
@@ -75,17 +75,9 @@ def advance(run: Run) -> None:
     n, x, slope, slack, largest = run.size, run.x, run.slope, run.slack, run.largest
     relative, least = run.relative, run.relative * run.floor
     begin = still_since = run.t
-    run.rates(x, run.k, run.t * run.pace, slope)
-    speed = 0.0
-    for i in range(n):
-        if not abs(slope[i]) < math.inf:
-            run.status = NOT_FINITE
-            return
-        largest[i] = max(largest[i], abs(x[i]))
-        scale = max(run.scales[i], largest[i])
-        slack[i], run.anchor[i] = least * scale, x[i]
-        speed = max(speed, abs(slope[i]) / scale)
-    run.proposal = min(10 * run.proposal, 0.5 * relative**0.2 / speed)
+    run.restart(run)
+    if run.status != DONE:
+        return
     votes = forced = 0
     growth = 10.0
     while True:
@@ -102,11 +94,27 @@ def advance(run: Run) -> None:
         if run.steps > run.max_steps:
             run.status = UNSETTLED if run.settle else TOO_MANY_STEPS
             return
+        if votes >= _VOTES_TO_SWITCH:
+            if not run.has_implicit:
+                run.status = NEEDS_JACOBIAN
+                return
+            run.stiff, votes = 1 - run.stiff, 0
+        # The explicit method is stable up to h * rate = 3.3, and loses its accuracy before that.
         if run.stiff:
             run.implicit(run)
+            votes = votes + 1 if run.h * run.rate < 1 and run.error <= 1 else 0
         else:
             run.explicit(run)
+            if run.h * run.rate > 2:
+                votes += 1
+            elif votes and run.rate > 0:
+                votes -= 1
 
+        crossed = False
+        for i in range(n):
+            crossed |= run.ahead[i] < 0 <= x[i]
+        if crossed and run.error <= 1:
+            run.keep_signs(run)
         error = run.error
         if not error < math.inf:
             for i in range(n):
@@ -166,14 +174,3 @@ def advance(run: Run) -> None:
                 run.settled = (t - begin) * run.fastest >= SETTLING_HORIZON or t == run.end
         if run.triggered or run.settled or t == run.stop:
             return
-
-        # The explicit method is stable up to h * rate = 3.3, and loses its accuracy before that.
-        if (run.h * run.rate < 1.0) if run.stiff else (run.h * run.rate > 2.0):
-            votes += 1
-        elif votes:
-            votes -= 1
-        if votes >= _VOTES_TO_SWITCH:
-            if not run.has_implicit:
-                run.status = NEEDS_JACOBIAN
-                return
-            run.stiff, votes = 1 - run.stiff, 0

@@ -9,6 +9,7 @@ from crnlang.errors import UnsupportedError
 from crnlang.model import expressions as ex
 from crnlang.model.expressions import TIME, Expr, names_in, symbol
 from crnlang.model.network import Definition, Model, TimedEvent, TriggeredEvent
+from crnlang.model.structure import crossing_time
 
 # The time as switches see it: one value from the middle of each stretch between stops, so that
 # a step which ends at a stop never reads the far side of it.
@@ -82,12 +83,9 @@ class Equations:
 
     def _root(self, gap: Expr) -> Expr | None:
         """When `gap` is zero, if it is a straight line in time."""
-        if not gap.has(TIME) or any(map(self.hoister.varies, gap.free_symbols - {TIME})):
+        if any(map(self.hoister.varies, gap.free_symbols - {TIME})):
             return None
-        if any(call.has(TIME) for call in gap.atoms(sympy.Function)):
-            return None
-        slope = gap.diff(TIME)
-        return None if slope.has(TIME) else -gap.xreplace({TIME: sympy.S.Zero}) / slope
+        return crossing_time(gap, sympy.S.Zero)
 
     def _stop_at_root(self, gap: Expr) -> bool:
         root = self._root(gap)

@@ -12,6 +12,7 @@ from crnlang.backends.ode.watchers import MAX_FIRINGS
 from crnlang.errors import CrnlangError, ModelError, OptionError, RunError
 from crnlang.model.evaluation import evaluate
 from crnlang.model.network import Model, Reaction, TriggeredEvent
+from crnlang.model.printing import scheme_text
 
 # Statuses that are set outside the kernels.
 NO_STEADY_START, NO_CYCLE, PAST_PERIOD = range(run.NEEDS_JACOBIAN + 1, run.NEEDS_JACOBIAN + 4)
@@ -39,7 +40,7 @@ def explain(model: Model, status: int, values: Mapping[str, Any], max_steps: int
         return RunError(f"the run could not go on {when}")
 
     reaction, flux = _culprit(model, values, look_ahead=status == run.NOT_FINITE)
-    name, state = f"`{_written(reaction)}`", _state(model, values, reaction)
+    name, state = f"`{scheme_text(reaction)}`", _state(model, values, reaction)
     huge = any(abs(values[species]) > _HUGE for species in model.species_names)
     if status in (NO_STEADY_START, run.UNSETTLED):
         message = f"the rate equations do not settle: {name} still drives a change, with {state}"
@@ -94,14 +95,6 @@ def _past_period(model: Model, values: Mapping[str, Any]) -> CrnlangError:
         return ModelError(f"the period must be above zero, not {period:g}", model.division.span)
     message = f"the time {values['t']:g} is past the division at {period:g}"
     return OptionError(message, model.division.span, "with `divide`, a time is the cell's age")
-
-
-def _written(reaction: Reaction) -> str:
-    left, right = (
-        " + ".join(t.species if t.count == 1 else f"{t.count} {t.species}" for t in side) or "0"
-        for side in (reaction.reactants, reaction.products)
-    )
-    return f"{left} {'->' if reaction.mass_action else '=>'} {right}"
 
 
 def _state(model: Model, values: Mapping[str, Any], reaction: Reaction | None = None) -> str:

@@ -105,7 +105,8 @@ class Program:
         memory.rates = _compile(source.rates())
         memory.advance = address_of(driver.advance)
         memory.explicit = address_of(steps.explicit_step)
-        memory.interpolate = address_of(steps.interpolate)
+        for part in (steps.interpolate, steps.restart, steps.keep_signs):
+            setattr(memory, part.__name__, address_of(part))
         if memory.events or memory.gaps:
             memory.conditions = _compile(source.conditions())
         if memory.events:

@@ -88,12 +88,13 @@ def implicit_step(run: Run) -> None:
             unknown[i] += carried[i]
         run.substitute(run)
 
-    miss, error = run.unknown, 0.0
+    miss, error, most = run.unknown, 0.0, 2 / run.floor
     for i in range(n):
         ahead[i] += miss[i]
     run.rates(ahead, k, t + dt, run.slope_ahead)
     for i in range(n):
-        scaled = miss[i] / (run.slack[i] + run.relative * abs(ahead[i]))
+        slack = run.slack[i]
+        scaled = miss[i] / (slack + min(run.relative * abs(ahead[i]), most * slack))
         error += scaled * scaled + 0.0 * run.slope_ahead[i]  # NaN if the slope is not finite.
     run.error = error
     if run.dense and error < math.inf:

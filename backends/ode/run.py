@@ -35,6 +35,8 @@ class Run:
     substitute: Part
     lay_curve: Part
     interpolate: Part
+    restart: Part
+    keep_signs: Part
     react: Part
     locate: Part
     track: Part
@@ -102,7 +104,7 @@ class Run:
     ahead: Doubles
     slope_ahead: Doubles
     slack: Doubles  # The absolute tolerance of each species.
-    anchor: Doubles
+    anchor: Doubles  # The state when it last moved by more than the tolerance.
     probe: Doubles
     unknown: Doubles  # The vector that `substitute` solves for, in place.
     stages: Doubles

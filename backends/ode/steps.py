@@ -1,4 +1,4 @@
-"""One step of the explicit method, and the curve that both methods lay through a step.
+"""One step of the explicit method, and what both methods need around a step.
 
 Dormand and Prince's 5(4) pair, with the continuous extension and the stiffness estimate of
 Hairer, Nørsett and Wanner, Solving Ordinary Differential Equations I and II.
@@ -7,7 +7,9 @@ Hairer, Nørsett and Wanner, Solving Ordinary Differential Equations I and II.
 import math
 
 from crnlang.backends.ode.native import shifted
-from crnlang.backends.ode.run import Run
+from crnlang.backends.ode.run import NOT_FINITE, Run
+
+_NUDGE = 1e-7
 
 
 def explicit_step(run: Run) -> None:
@@ -39,9 +41,10 @@ def explicit_step(run: Run) -> None:
     rates(ahead, k, t + dt, f7)
 
     error = slopes_apart = states_apart = 0.0
-    relative, slack = run.relative, run.slack
+    # A wild step must not excuse itself by the size of its own result.
+    relative, slack, most = run.relative, run.slack, 2 / run.floor
     for i in range(n):
-        weight = 1 / (slack[i] + relative * abs(ahead[i]))
+        weight = 1 / (slack[i] + min(relative * abs(ahead[i]), most * slack[i]))
         early = 71 / 57600 * f1[i] - 71 / 16695 * f3[i] + 71 / 1920 * f4[i]
         miss = h * weight * (early - 17253 / 339200 * f5[i] + 22 / 525 * f6[i] - 0.025 * f7[i])
         slopes, states = weight * (f7[i] - f6[i]), weight * (ahead[i] - y[i])
@@ -68,6 +71,47 @@ def explicit_step(run: Run) -> None:
             curve[4 * i + 1] = bend
             curve[4 * i + 2] = change - h * f7[i] - bend + quartic
             curve[4 * i + 3] = -quartic
+
+
+def restart(run: Run) -> None:
+    """After a stop: the slope, the tolerances, and a first step that is short enough."""
+    n, x, slope, probe, moved = run.size, run.x, run.slope, run.probe, run.slope_ahead
+    run.rates(x, run.k, run.t * run.pace, slope)
+    speed = 0.0
+    for i in range(n):
+        if not abs(slope[i]) < math.inf:
+            run.status = NOT_FINITE
+        run.largest[i] = max(run.largest[i], abs(x[i]))
+        scale = max(run.scales[i], run.largest[i])
+        run.slack[i], run.anchor[i] = run.relative * run.floor * scale, x[i]
+        speed = max(speed, abs(slope[i]) / scale)
+    if speed > 0:
+        # Near a steady state the slope is small, but the steps must still follow the relaxation.
+        for i in range(n):
+            probe[i] = x[i] + _NUDGE / speed * slope[i]
+        run.rates(probe, run.k, run.t * run.pace, moved)
+        for i in range(n):
+            scale = max(run.scales[i], run.largest[i])
+            speed = max(speed, abs(moved[i] - slope[i]) / (_NUDGE * scale))
+    run.proposal = min(10 * run.proposal, run.relative**0.2 / speed)
+
+
+def keep_signs(run: Run) -> None:
+    """Undo a step below zero that the equations do not make: beyond it they may be unstable.
+
+    A species that zero does not hold, as under `X => 0 @ 5`, goes through.
+    """
+    n, x, ahead, probe, slope = run.size, run.x, run.ahead, run.probe, run.stages
+    t, undone = (run.t + run.h) * run.pace, False
+    for i in range(n):
+        probe[i] = 0.0 if ahead[i] < 0 <= x[i] else ahead[i]
+    run.rates(probe, run.k, t, slope)
+    for i in range(n):
+        if ahead[i] < 0 <= x[i] and slope[i] >= 0:
+            run.error = max(run.error, (ahead[i] / run.slack[i]) ** 2)
+            ahead[i], undone = 0.0, True
+    if undone:
+        run.rates(ahead, run.k, t, run.slope_ahead)
 
 
 def interpolate(run: Run) -> None:

@@ -61,3 +61,21 @@ def test_a_distance_of_parameters_needs_no_species():
     scores = Design(model).evaluate(np.array([[4.0], [0.25], [-1]]))
     assert scores.distance.tolist() == [2, 0.5, np.inf]
     assert scores.goal.tolist() == [True, False, False]
+
+
+def test_runs_stay_inside_the_poles_of_saturating_rates():
+    text = """
+    species A = 0.5, B = 0.5
+    param up ~ uniform(0, 9)
+    param down ~ uniform(0, 9)
+    param K ~ uniform(0, 9)
+    0 => A @ up * piecewise(0.5, 0: 0.6) * (1 - A) / (1 - A + K)
+    B => 0 @ down * A * B / (B + K)
+    start steady
+    distance abs(peak(A) - 1) + abs(final(B))
+    """
+    constants = 10 ** np.random.default_rng(1).uniform(-1.5, 1, (500, 3))
+    design = Design(crnlang.parse(text))
+    assert design.evaluate(constants).distance.max() < 1e-6
+    # A loose step may still leap a narrow zone of saturation, which is why designs are checked.
+    assert np.mean(design.evaluate(constants, LOOSE).distance < 5e-3) > 0.99

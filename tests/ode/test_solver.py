@@ -149,3 +149,7 @@ def test_a_failed_row_leaves_the_others_alone():
     solution = OdeSolver(model).solve(np.array([[0.5], [4.0], [np.nan], [1.0]]), np.array([1.0]))
     assert solution.failed.tolist() == [False, True, True, False]
     assert solution.amounts.ravel() == pytest.approx([4 / 3, np.nan, np.nan, 2], nan_ok=True)
+
+
+def test_a_slow_decay_is_not_carried_below_zero_where_it_would_explode():
+    assert solve("species A = 2\nA + A -> 0 @ 1", [1e25]).item() == pytest.approx(0, abs=1e-13)
