@@ -1,6 +1,7 @@
 """Priors for a term that may be absent: the published `lasso`, and the spike and slab `sparse`."""
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,7 +14,7 @@ SIZE_RANGE = 200  # The larger bound's size over the least size that counts as a
 
 
 @dataclass(frozen=True)
-class LinkPrior:
+class LinkPrior(ABC):
     """Bounds that hold zero."""
 
     low: float
@@ -32,6 +33,21 @@ class LinkPrior:
     def threshold(self) -> float:
         """The least size that counts as a link."""
         return max(-self.low, self.high) / SIZE_RANGE
+
+    @property
+    def spike_edge(self) -> float:
+        """Smaller sizes belong to the spike at zero, and the others to the slab."""
+        return self.threshold
+
+    @abstractmethod
+    def log_density(self, values: Floats) -> Floats: ...
+
+    @abstractmethod
+    def quantile(self, probabilities: Floats) -> Floats: ...
+
+    @abstractmethod
+    def mass_within(self, sizes: Floats) -> Floats:
+        """The probability of a size above 0 and up to `sizes`, on a side that reaches that far."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +73,9 @@ class Sparse(LinkPrior):
         """The slab's length on the log scale, below zero and above it."""
         below, above = (math.log(max(size / self.threshold, 1)) for size in (-self.low, self.high))
         return below, above
+
+    def mass_within(self, sizes: Floats) -> Floats:
+        return self.present * np.log(np.maximum(sizes / self.threshold, 1)) / sum(self.log_widths)
 
     def log_density(self, values: Floats) -> Floats:
         """At zero, the log of the point mass."""
@@ -87,8 +106,11 @@ class Lasso(LinkPrior):
         super().__post_init__()
         require(0 < self.max_rate < math.inf, "needs `max_rate` above zero")
 
+    @property
+    def spike_edge(self) -> float:
+        return min(self.threshold, 100 / self.max_rate)  # The second holds 99% of the mass.
+
     def mass_within(self, sizes: Floats) -> Floats:
-        """The probability of lying between 0 and `sizes`, on a side that reaches that far."""
         return _lasso_mass(self.max_rate * sizes) / self._total
 
     def log_density(self, values: Floats) -> Floats:

@@ -1,0 +1,115 @@
+"""Predict, from the quadratic model at a mode, the topologies one birth, death or swap away.
+
+Each prediction refits the other parameters, so it also gives the shift that keeps the fit when a
+link is born.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from crnlang.arrays import Floats, Ints
+from crnlang.inference.sling.curvature import birth_slopes
+from crnlang.inference.sling.laplace import Mode, shifted
+from crnlang.inference.sling.space import SIDES, Space
+from crnlang.inference.sling.targets import Target
+
+WEAK = 1.0  # A link that lowers the loss by less is left to the chains, and has no mode of its own.
+SWAPS_PER_LINK = 3
+_OPTIMISM = 0.5  # The share of a predicted rise in loss that is believed: far steps predict badly.
+
+
+@dataclass(frozen=True)
+class Births:
+    """For each absent link and sign: at size `a` the loss rises by `slope a + curvature a^2 / 2`."""
+
+    columns: Ints
+    sides: Ints
+    slope: Floats
+    curvature: Floats
+    shift: Floats  # (birth, free): the change of coordinates, per unit of size, that keeps the fit.
+
+
+@dataclass(frozen=True)
+class Candidate:
+    evidence: float  # Predicted.
+    particle: Floats
+
+
+def screen_births(space: Space, target: Target, mode: Mode) -> Births:
+    possible = space.absent(mode.point.particle)[:, None] & (space.bin_mass.sum(axis=2) > 0)
+    columns, sides = np.nonzero(possible)
+    least, most = _size_limits(space, columns, sides)
+    sizes = np.minimum(space.threshold[columns] * (most / least) ** (2 * target.step), most / 2.01)
+    births, mixed = birth_slopes(target, mode.point, mode.slopes, columns, SIDES[sides] * sizes)
+    shift = -np.linalg.solve(mode.precision, mode.weight * mixed).T
+    curvature = mode.weight * (births.hessian.diagonal() + (shift * mixed.T).sum(axis=1))
+    slope = mode.weight * (births.gradient + shift @ mode.slopes.gradient)
+    return Births(columns, sides, slope, np.maximum(curvature, 1e-9 / most**2), shift)
+
+
+def soften(shift: Floats, logged: Floats) -> Floats:
+    """A linear prediction for coordinates; on the log scale it is believed only as a ratio."""
+    return np.where(logged, np.copysign(np.log1p(np.abs(shift)), shift), shift)
+
+
+def candidates(space: Space, mode: Mode, births: Births) -> Iterator[Candidate]:
+    sizes, gains, occam = _best_births(space, births, births.slope, births.curvature)
+    for birth in np.flatnonzero(gains > WEAK):
+        particle = _changed(space, mode, births.shift[birth] * sizes[birth])
+        particle[births.columns[birth]] = SIDES[births.sides[birth]] * sizes[birth]
+        yield Candidate(mode.evidence + gains[birth] + occam[birth], particle)
+    covariance = np.linalg.inv(mode.precision)
+    for link in np.flatnonzero(space.is_link[mode.free]):
+        yield from _without(space, mode, births, int(link), covariance[link])
+
+
+def _without(
+    space: Space, mode: Mode, births: Births, link: int, covariance: Floats
+) -> Iterator[Candidate]:
+    """The death of a link, and its best swaps. To first order, a death is a step of -1 in its log."""
+    column, variance = mode.free[link], covariance[link]
+    cost = 1 / (2 * variance)
+    density = space.log_densities(mode.point.particle[None])[0, column]
+    refund = math.log(space.spike_mass[column] / math.sqrt(2 * math.pi * variance)) - density
+    dying = -covariance / variance
+    particle = _changed(space, mode, dying)
+    particle[column] = 0
+    yield Candidate(mode.evidence + refund - _OPTIMISM * cost, particle)
+    overlap = births.shift[:, link]
+    slope, curvature = births.slope + overlap / variance, births.curvature + overlap**2 / variance
+    sizes, gains, occam = _best_births(space, births, slope, curvature)
+    for birth in np.argsort(-gains - occam, kind="stable")[:SWAPS_PER_LINK]:
+        if gains[birth] > WEAK:
+            step = sizes[birth] * (births.shift[birth] + overlap[birth] * dying) + dying
+            particle = _changed(space, mode, step)
+            particle[[column, births.columns[birth]]] = 0, SIDES[births.sides[birth]] * sizes[birth]
+            rise = cost - gains[birth]
+            believed = min(rise, 2 * math.sqrt(abs(rise)))
+            yield Candidate(mode.evidence + refund + occam[birth] - believed, particle)
+
+
+def _size_limits(space: Space, columns: Ints, sides: Ints) -> tuple[Floats, Floats]:
+    return space.spike_edge[columns], np.exp(space.bin_edges[columns, sides, -1])
+
+
+def _best_births(
+    space: Space, births: Births, slope: Floats, curvature: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Each birth's best size, the fall in loss there, and its log Occam factor."""
+    least, most = _size_limits(space, births.columns, births.sides)
+    sizes = np.clip(-slope / curvature, least * 1.001, most * 0.999)
+    gains = -slope * sizes - curvature * sizes**2 / 2
+    trials = np.eye(space.size)[births.columns] * (SIDES[births.sides] * sizes)[:, None]
+    density = space.log_densities(trials)[np.arange(len(sizes)), births.columns]
+    precision = curvature * sizes**2 + space.spread[births.columns] ** -2
+    width = np.sqrt(2 * math.pi / precision)
+    return sizes, gains, density + np.log(width / space.spike_mass[births.columns])
+
+
+def _changed(space: Space, mode: Mode, step: Floats) -> Floats:
+    particle = mode.point.particle
+    moved = shifted(space, particle, mode.free, soften(step, space.logged[mode.free]))
+    return space.clip(moved, ~space.absent(particle))

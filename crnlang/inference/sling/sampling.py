@@ -1,0 +1,175 @@
+"""From a problem to posterior draws: search for modes, chart them, and run the chains."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from crnlang.arrays import Bools, Floats, Ints
+from crnlang.errors import RunError
+from crnlang.inference.protocols import Context, Options
+from crnlang.inference.sling.atlas import MAX_CHARTS, Atlas
+from crnlang.inference.sling.chains import Chains, Guide, Move
+from crnlang.inference.sling.search import Search
+from crnlang.inference.sling.space import Space
+from crnlang.inference.sling.targets import Budget, Loss, Problem, Target
+
+# Where each stage ends at the latest, as a share of the budget.
+_SEARCH_ENDS, _CHARTING_ENDS = 0.4, 0.55
+_BURN_IN = 0.2  # Of the chains' steps; twice that without an atlas to start from.
+_STAGES = 12
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Draws, chain after chain."""
+
+    particles: Floats
+    misfit: Floats
+    goal: Bools
+    chains: Ints
+    cut_short: bool  # By the clock.
+
+
+def sample_posterior(
+    space: Space, problem: Problem, budget: Budget, options: Options, context: Context
+) -> Sample:
+    target = Target(problem.scorer, problem.loss, budget, problem.step or 0.0)
+    rng = context.stream.child("chains").generator()
+    count = chain_count(budget.limit // (60 * space.size), options.draws)
+    atlas = None
+    if problem.step:
+        modes = _recall_modes(space, target, context)
+        if len(modes) and problem.refine:
+            target = replace(target, scorer=problem.refine(modes[0]))
+        atlas = _chart(space, target, modes, context)
+    target = target.journaled(context, "chains")
+    starts, heat = choose_starts(space, target, count, atlas, rng)
+    chains = Chains(space, target, starts, rng)
+    moves = Guide(chains, atlas).moves() if atlas else chains.plain_moves()
+    steps = max(budget.limit - budget.used, budget.limit // 4) // count
+    burn_in = round(steps * _BURN_IN * (1 if atlas else 2))
+    stages = [Loss.of_tolerance(tolerance) for tolerance in options.tolerance[:-1]]
+    if not (stages or atlas):
+        stages = [target.loss.heated(h) for h in np.geomspace(heat, 1, _STAGES)[:-1]]
+    burn(chains, moves, [*stages, target.loss], burn_in, context)
+    return record(chains, moves, steps - burn_in, options.draws, context)
+
+
+def chain_count(wanted: int, draws: int) -> int:
+    """About `wanted`, within reason, and if possible a number that divides `draws`."""
+    most = min(max(wanted, 10), 200, draws)
+    return next((n for n in range(most, most // 2, -1) if draws % n == 0), most)
+
+
+def burn(
+    chains: Chains, moves: Sequence[Move], stages: Sequence[Loss], steps: int, context: Context
+) -> None:
+    """Tune the steps, under each loss in turn."""
+    for step, move in zip(range(steps), itertools.cycle(moves)):
+        if chains.target.budget.late(0.7):
+            break
+        chains.loss = stages[step * len(stages) // steps]
+        move()
+        context.progress("burn-in", step / steps)
+    chains.loss = stages[-1]
+
+
+def record(
+    chains: Chains, moves: Sequence[Move], steps: int, draws: int, context: Context
+) -> Sample:
+    """Stop tuning, run on, and keep `draws` evenly spaced states."""
+    chains.tuning = False
+    length = -(-draws // len(chains.particles))
+    spacing = max(steps // length, 1)
+    kept, cycle = [], itertools.cycle(moves)
+    for draw in range(length):
+        for move in itertools.islice(cycle, spacing):
+            move()
+            if chains.target.budget.late():
+                break
+        kept.append((chains.particles.copy(), chains.misfit.copy(), chains.goal.copy()))
+        context.progress("sampling", (draw + 1) / length)
+        if chains.target.budget.late():
+            break
+    particles, misfit, goal = (np.concatenate(np.stack(p, axis=1)) for p in zip(*kept, strict=True))
+    labels = np.arange(len(misfit)) // len(kept)
+    if not np.isfinite(misfit).all():
+        raise_for_failures(chains.target.budget)
+    return Sample(particles[:draws], misfit[:draws], goal[:draws], labels[:draws], len(kept) < length)
+
+
+def raise_for_failures(budget: Budget) -> None:
+    raise RunError(
+        f"found no parameter values that give a finite distance or likelihood for every chain "
+        f"({budget.failed:,} of {budget.used:,} evaluations failed)",
+        help="check that the model runs at typical values, and narrow the priors to where it does",
+    )
+
+
+def _recall_modes(space: Space, target: Target, context: Context) -> Floats:
+    """The best modes' particles, best first. The journal keeps their cost in a last row."""
+    budget = target.budget
+
+    def compute() -> Floats:
+        spent = replace(budget)
+        modes = _search(space, replace(target, budget=spent), context)
+        counts = np.array([spent.used, spent.failed])
+        return np.concatenate([counts, modes.ravel()])
+
+    stored = context.journal.recall(context.stream.child("search"), compute)
+    budget.used, budget.failed = int(stored[0]), int(stored[1])
+    return stored[2:].reshape(-1, space.size)
+
+
+def _search(space: Space, target: Target, context: Context) -> Floats:
+    rng, budget = context.stream.child("search").generator(), target.budget
+    search = Search(space, target)
+
+    def finished() -> bool:
+        context.progress("searching topologies", min(budget.used / budget.limit / _SEARCH_ENDS, 1))
+        return budget.past(_SEARCH_ENDS)
+
+    # From no links at all; then, while the budget lasts, from good draws of the prior.
+    for attempt in range(1 + 2 * len(space.links)):
+        pool = space.draw(rng, min(4 * space.size, 1 + budget.limit // 100))
+        pool[:, space.is_link] *= attempt > 0
+        pool[space.absent(pool)] = 0
+        search.visit(pool[target.loss(target.score(pool).misfit).argmin()])
+        search.run(finished)
+        if finished():
+            break
+    ranked = sorted(search.expanded.values(), key=lambda pair: -pair[0].evidence)
+    return np.array([mode.point.particle for mode, _ in ranked[:MAX_CHARTS]])
+
+
+def _chart(space: Space, target: Target, modes: Floats, context: Context) -> Atlas | None:
+    """Fit the modes again, since the scorer may have been refined, and look around them."""
+    search = Search(space, target)
+    for done, particle in enumerate(modes):
+        if done and target.budget.past(_CHARTING_ENDS):
+            break
+        context.progress("charting modes", done / len(modes))
+        search.chart(particle)
+    search.run(lambda: target.budget.past(_CHARTING_ENDS))
+    return Atlas.of(space, list(search.expanded.values())) if search.expanded else None
+
+
+def choose_starts(
+    space: Space, target: Target, count: int, atlas: Atlas | None, rng: np.random.Generator
+) -> tuple[Floats, float]:
+    """Resample draws of the atlas or the prior by importance; and their typical excess of loss."""
+    pool = (atlas or space).draw(rng, 6 * count)
+    pool = pool[np.isfinite(space.log_prior(np.nan_to_num(pool, nan=np.inf)))]
+    pool = np.concatenate([pool, space.draw(rng, max(count - len(pool), 0))])
+    losses = target.loss(target.score(pool).misfit)
+    finite = losses[np.isfinite(losses)]
+    heat = max(float(np.median(finite) - finite.min()), 1.0) if len(finite) else 1.0
+    log_weights = -losses / heat
+    if atlas:
+        proposed = np.logaddexp.reduce(atlas.log_parts(pool), axis=1)
+        log_weights = space.log_prior(pool) - losses - np.maximum(proposed, -1e300)
+        log_weights[np.isinf(proposed)] = -np.inf
+    order = np.argsort(-log_weights - rng.gumbel(size=len(pool)), kind="stable")
+    return pool[np.resize(order[: min(len(finite), count) or count], count)], heat

@@ -1,0 +1,118 @@
+"""What the samplers aim at: a misfit for each particle, and the loss that it stands for."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from crnlang.arrays import Bools, Floats
+from crnlang.inference.protocols import Context, Journal
+from crnlang.streams import Stream
+
+
+@dataclass(frozen=True)
+class Scores:
+    misfit: Floats  # Half a squared distance, or minus a log likelihood. NaN or inf rejects.
+    residuals: Floats | None = None  # (particle, n): half their sum of squares is, or is part of, it.
+    goal: Bools | None = None
+
+
+Scorer = Callable[[Floats], Scores]
+
+
+@dataclass(frozen=True)
+class Loss:
+    """Minus the log weight of a misfit `q`: `q / scale`, or `power log(1 + q / (power scale))`.
+
+    The second is the first for small misfits. Its heavy tail allows for an error in `scale`; with a
+    tiny `scale` it is the likelihood of `2 power` measurements whose common noise is unknown.
+    """
+
+    scale: float = 1.0
+    power: float = math.inf
+
+    @classmethod
+    def of_tolerance(cls, tolerance: float) -> "Loss":
+        return cls(tolerance**2)
+
+    def __call__(self, misfit: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            scaled = np.where(np.isfinite(misfit), misfit / self.scale, np.inf)
+        return scaled if math.isinf(self.power) else self.power * np.log1p(scaled / self.power)
+
+    def heated(self, heat: float) -> "Loss":
+        """This loss over `heat`."""
+        return Loss(self.scale * heat, self.power / heat)
+
+    def slope(self, misfit: float) -> float:
+        return 1 / (self.scale + misfit / self.power)
+
+
+@dataclass
+class Budget:
+    """A limit on evaluations and, optionally, on the clock."""
+
+    limit: int
+    seconds: float | None = None
+    used: int = 0
+    failed: int = 0
+    _start: float = field(default_factory=time.monotonic)
+
+    def past(self, share: float) -> bool:
+        """Whether that share of the evaluations, or of the time, has gone."""
+        return self.used >= share * self.limit or self.late(share)
+
+    def late(self, share: float = 1.0) -> bool:
+        return self.seconds is not None and time.monotonic() - self._start > share * self.seconds
+
+
+@dataclass(frozen=True)
+class Target:
+    scorer: Scorer
+    loss: Loss
+    budget: Budget
+    step: float = 1e-3  # The least relative change whose effect stands out from numerical noise.
+
+    def score(self, particles: Floats) -> Scores:
+        scores = self.scorer(particles)
+        self.budget.used += len(particles)
+        self.budget.failed += len(particles) - int(np.isfinite(scores.misfit).sum())
+        return scores
+
+    def journaled(self, context: Context, name: str) -> "Target":
+        """This target without residuals, keeping every batch so that a repeated run replays it."""
+        return replace(self, scorer=_Journaled(self.scorer, context.journal, context.stream, name))
+
+
+@dataclass
+class _Journaled:
+    scorer: Scorer
+    journal: Journal
+    stream: Stream
+    name: str
+    batches: int = 0
+
+    def __call__(self, particles: Floats) -> Scores:
+        self.batches += 1
+        step = self.stream.child(self.name, self.batches)
+        stored = self.journal.recall(step, lambda: self._packed(particles))
+        return Scores(stored[0], goal=stored[1] > 0 if len(stored) > 1 else None)
+
+    def _packed(self, particles: Floats) -> Floats:
+        scores = self.scorer(particles)
+        return np.array([scores.misfit] if scores.goal is None else [scores.misfit, scores.goal])
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What a model and its data, or a function, hand to the sampler."""
+
+    scorer: Scorer
+    loss: Loss
+    effort: int  # The default budget of evaluations.
+    step: float | None = 1e-3  # See `Target`; None where the misfit is noisy and has no slopes.
+    # Given a particle that fits well, a scorer that is more accurate near it.
+    refine: Callable[[Floats], Scorer] | None = None
+    is_distance: bool = True  # Otherwise the misfit is minus a log likelihood.
