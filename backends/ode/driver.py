@@ -21,7 +21,11 @@ MIN_STEPS_WHEN_TIMED = 500
 SETTLING_HORIZON = 1e4
 
 _RESOLUTION = 1e-15  # Of the time: the shortest step.
-_VOTES_TO_SWITCH = 3
+# Each step votes on changing the method, by its length times the fastest rate. The explicit one is
+# unstable from 3.3, but at a tight tolerance a fast mode holds it back well before that. Then the
+# stiff method gets a trial, and waits twice as long for the next if it gains nothing.
+_STABLE = 2.2
+_SUSPECT = 0.4
 _MAX_FORCED = 10
 
 
@@ -78,8 +82,7 @@ def advance(run: Run) -> None:
     run.restart(run)
     if run.status != DONE:
         return
-    votes = forced = 0
-    growth = 10.0
+    votes, patience, forced, growth = 0.0, 30.0, 0, 10.0
     while True:
         t = run.t
         h = run.proposal
@@ -94,21 +97,23 @@ def advance(run: Run) -> None:
         if run.steps > run.max_steps:
             run.status = UNSETTLED if run.settle else TOO_MANY_STEPS
             return
-        if votes >= _VOTES_TO_SWITCH:
+        if votes >= 1:
             if not run.has_implicit:
                 run.status = NEEDS_JACOBIAN
                 return
-            run.stiff, votes = 1 - run.stiff, 0
-        # The explicit method is stable up to h * rate = 3.3, and loses its accuracy before that.
+            patience *= 1 + run.stiff
+            run.stiff, votes = 1 - run.stiff, 0.0
         if run.stiff:
             run.implicit(run)
-            votes = votes + 1 if run.h * run.rate < 1 and run.error <= 1 else 0
+            votes = votes + 1 / 6 if run.h * run.rate < _STABLE else 0.0
         else:
             run.explicit(run)
-            if run.h * run.rate > 2:
-                votes += 1
-            elif votes and run.rate > 0:
-                votes -= 1
+            if run.h * run.rate > _STABLE:
+                votes += 1 / 3
+            elif run.h * run.rate > _SUSPECT:
+                votes += 1 / patience
+            elif run.rate > 0:
+                votes = max(0.0, votes - 0.5 / patience)
 
         crossed = False
         for i in range(n):

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 
 import sympy
 
-from crnlang.backends.codegen.hoisting import Hoister
 from crnlang.errors import UnsupportedError
 from crnlang.model import expressions as ex
 from crnlang.model.expressions import TIME, Expr, names_in, symbol
@@ -31,8 +30,8 @@ class Equations:
             for kind in _KINDS
             for j, argument in enumerate(arguments)
         }
-        varying = [*self._species, "t", CLOCK.name, *(s.name for s in self._summaries.values())]
-        self.hoister = Hoister(varying)
+        self._constants = set(model.constant_names)
+        self.derived: dict[Expr, Expr] = {}  # Constant expressions, and the symbol of each.
         self.stops: dict[Expr, None] = {}  # An ordered set, as is the next.
         self.gaps: dict[Expr, None] = {}
         self.fluxes = [self._between_stops(r.flux) for r in model.reactions]
@@ -47,8 +46,12 @@ class Equations:
     def slots(self) -> list[str]:
         """The names in a row of `k`: constants, the clock, summaries, then derived constants."""
         summaries = (slot.name for slot in self._summaries.values())
-        derived = (self.hoister.keep(constant).name for constant in self.hoister.constants)
+        derived = (slot.name for slot in self.derived.values())
         return [*self.model.constant_names, CLOCK.name, *summaries, *derived]
+
+    def keep(self, constant: Expr) -> Expr:
+        """The symbol of a slot that holds `constant`."""
+        return self.derived.setdefault(constant, symbol(f"#{len(self.derived)}"))
 
     def _between_stops(self, expression: Expr) -> Expr:
         """With its switches reading the clock, and its costly constant parts computed once."""
@@ -57,9 +60,9 @@ class Equations:
         costly = (
             node
             for node in _found(expression, (sympy.Pow, sympy.exp, sympy.log, ex.Hill))
-            if not self.hoister.varies(node) and not (node.is_Pow and node.exp.is_Integer)
+            if names_in(node) <= self._constants and not (node.is_Pow and node.exp.is_Integer)
         )
-        return expression.xreplace({node: self.hoister.keep(node) for node in costly})
+        return expression.xreplace({node: self.keep(node) for node in costly})
 
     def _clocked(self, node: Expr) -> Expr:
         if not node.args or not node.has(TIME):
@@ -83,7 +86,7 @@ class Equations:
 
     def _root(self, gap: Expr) -> Expr | None:
         """When `gap` is zero, if it is a straight line in time."""
-        if any(map(self.hoister.varies, gap.free_symbols - {TIME})):
+        if not names_in(gap) - {"t"} <= self._constants:
             return None
         return crossing_time(gap, sympy.S.Zero)
 
@@ -96,7 +99,7 @@ class Equations:
     def _condition(self, event: TimedEvent | TriggeredEvent) -> Expr:
         if isinstance(event, TimedEvent):
             self.stops[event.time] = None
-            return ex.Equal(CLOCK, self.hoister.keep(event.time))
+            return ex.Equal(CLOCK, self.keep(event.time))
         self._refuse_exact_hits(event)
         self._clocked(event.condition)  # For its stops.
         for node in _found(event.condition, _COMPARISONS):

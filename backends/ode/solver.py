@@ -98,7 +98,7 @@ class OdeSolver:
         self._equations, self._program = _lowered(_dynamics_of(model), scores)
         names = model.constant_names
         self._initial = _Table([species.initial for species in model.species], names)
-        self._derived = _Table(self._equations.hoister.constants, names)
+        self._derived = _Table([*self._equations.derived], names)
         self._stops = _Table([*self._equations.stops], names)
         self._periods = _Table([model.division.period] if model.division else [], names)
 

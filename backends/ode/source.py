@@ -167,7 +167,7 @@ class Source:
             exponents = {p.exp for p in flux.atoms(sympy.Pow)}
             exponents |= {hill.args[2] for hill in flux.atoms(ex.Hill)}
             numbers = sorted(flux.atoms(sympy.Float, sympy.Rational) - exponents - {1, -1})
-            flux = flux.xreplace({n: self._equations.hoister.keep(n) for n in numbers})
+            flux = flux.xreplace({n: self._equations.keep(n) for n in numbers})
         counts = {"x": 0, "k": 0}
         for node in sympy.preorder_traversal(flux):
             if node.is_Symbol and node not in holes and node not in (TIME, CLOCK):
