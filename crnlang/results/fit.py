@@ -113,8 +113,8 @@ class Fit:
     ) -> "Figure":
         """One of the report's figures, for matplotlib; by default the first that applies.
 
-        The kinds are network, genes, ratios, models, marginals, pairs, predictive, trend, joint
-        and trace.
+        The kinds are genes, models, ratios, network, links, overview, topologies, marginals,
+        predictive, trend, joint, pairs and trace.
         """
         from crnlang.results.figures.catalogue import choose_chart
         from crnlang.results.figures.paper import as_figure

@@ -8,7 +8,7 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -188,7 +188,7 @@ def _dense(
             column = block.values[..., block.names.index(name)]
             if repeat and len(column) < extent[0]:  # Padding with NaN would spoil any summary.
                 column = np.resize(column, extent)
-            dense[(*block.index, *map(slice, column.shape))] = column
+            dense[block.index][tuple(map(slice, column.shape))] = column
     return dense
 
 
@@ -200,15 +200,18 @@ def read_header(path: Path) -> Json:
 
 def read_outcomes(path: Path, run: Run, stored: Sequence[Json]) -> list[Outcome]:
     axes = _Axes(run, [(o["gene"], o["group"]) for o in stored if o["status"] == "ok"])
-    loaded: dict[tuple[Role, str], Array] = {}
 
-    def column(role: Role, name: str) -> Array:
-        if (role, name) not in loaded:
-            dense = file[_GROUPS[role]][variable_name(name)][...]
-            if role in ("draws", "predicted"):
-                dense = np.moveaxis(dense.reshape(-1, *dense.shape[2:]), 0, len(axes.of(role)))
-            loaded[role, name] = dense
-        return loaded[role, name]
+    @cache
+    def columns(role: Role, names: tuple[str, ...]) -> Array:
+        """Every outcome's array at once, so that each of them is a view."""
+        variables = [file[_GROUPS[role]][variable_name(name)] for name in names]
+        dense = np.empty((len(names), *variables[0].shape), variables[0].dtype)
+        for variable, column in zip(variables, dense, strict=True):
+            variable.read_direct(column)
+        if role in ("draws", "predicted"):
+            dense = dense.reshape(len(names), -1, *dense.shape[3:])
+            dense = np.moveaxis(dense, 1, 1 + len(axes.of(role)))
+        return np.moveaxis(dense, 0, -1)
 
     def fetch(outcome: Json, shape: list[int], role: Role, model: int) -> Array:
         if 0 in shape:
@@ -216,8 +219,8 @@ def read_outcomes(path: Path, run: Run, stored: Sequence[Json]) -> list[Outcome]
         key = "condition_names" if role == "conditions" else "names"
         names = run.models[model].names if role == "draws" else outcome["data"][key]
         index = axes.index(role, outcome["gene"], outcome["group"], model)
-        part = (*index, *map(slice, shape[:-1]))
-        return np.stack([column(role, name)[part] for name in names], axis=-1)
+        padded: Array = columns(role, tuple(names))[index]
+        return padded[tuple(map(slice, shape))]
 
     with h5py.File(path, "r", locking=False) as file:
         return [decode_outcome(outcome, run, partial(fetch, outcome)) for outcome in stored]

@@ -92,7 +92,8 @@ def _gene_scatter(
     for label, ink in inks.items():
         rows = [row for row, each in enumerate(classes) if each == label]
         if rows:
-            marks.append(Dots(*points[rows].T[:2], ink, radius, opacity, [names[r] for r in rows]))
+            across, upward = points[rows].T
+            marks.append(Dots(across, upward, ink, radius, opacity, [names[r] for r in rows]))
             legend.append(Key(f"{label} ({len(rows):,})", ink, "dot"))
     x, y = (spanning(v, label, wants_log(v)) for v, label in zip(points.T, labels, strict=True))
     return Chart("", "", [Panel(x, y, marks)], size=(340, 250), legend=legend)

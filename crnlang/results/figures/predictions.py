@@ -93,17 +93,19 @@ def _histogram(name: str, stack: Floats, where: str) -> Panel:
 
 
 def _curves(data: Observations, stack: Floats) -> Chart:
-    (along, _), *others = varying_conditions(data)
+    (along, x), *others = varying_conditions(data)
     settings = np.column_stack([np.zeros(len(data)), *(column for _, column in others)])
     distinct = np.unique(settings, axis=0)[:_MOST_CURVES]
     panels = []
     for column, name in enumerate(data.names[:_MOST_PANELS]):
-        x, marks, heights = dict(varying_conditions(data))[along], [], [stack[0, :, column]]
+        marks: list[Mark] = []
+        heights = [stack[0, :, column]]
         for index, setting in enumerate(distinct):
             rows = (settings == setting).all(axis=1) & ~np.isnan(stack[0, :, column])
             if rows.any():
                 curve, top = _curve(x[rows], stack[:, rows, column], index, lone=not others)
-                marks, heights = [*marks, *curve], [*heights, top]
+                marks += curve
+                heights.append(top)
         panels.append(Panel(spanning(x, along), spanning(np.concatenate(heights), name), marks))
     labels = (
         ", ".join(f"{name} {value:g}" for (name, _), value in zip(others, row[1:], strict=True))
