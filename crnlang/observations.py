@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from crnlang.arrays import Floats, Ints
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)  # Compared by identity, so that it can key a cache.
 class Observations:
     """Independent cells or replicates, a row each. Every row has at least one value."""
 

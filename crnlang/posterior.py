@@ -12,7 +12,7 @@ from crnlang.arrays import Floats, Ints
 class Generation:
     """One population of a sequential sampler."""
 
-    level: float  # The tolerance; for the exact method, the temperature, which ends at 1.
+    level: float  # The tolerance; for the exact method, the likelihood's power, which ends at 1.
     evaluations: int  # So far.
     ess: float
     quantiles: Floats  # (3, parameter): the quartiles.

@@ -6,6 +6,8 @@ from typing import Protocol
 
 from crnlang.arrays import Floats
 
+HOPELESS = 40.0
+
 
 @dataclass(frozen=True)
 class Query:
@@ -15,6 +17,15 @@ class Query:
     inputs: Mapping[str, float]
     observables: tuple[str, ...]  # Of `Model.measured`; any others are summed out.
     outcomes: Floats  # (outcome, observable), all distinct.
+    # How often each was seen, where the probabilities are wanted for a likelihood. A solver may
+    # then leave rough the particles whose log-likelihood is `HOPELESS` below the batch's best.
+    counts: Floats | None = None
+
+    @property
+    def tally(self) -> Floats:
+        """The counts of a query that was made from data."""
+        assert self.counts is not None
+        return self.counts
 
 
 class Laws(Protocol):
@@ -23,6 +34,6 @@ class Laws(Protocol):
     def probabilities(self, constants: Floats, error: float, workers: int = 1) -> Floats:
         """(particle, outcome), each with a relative error near `error` or below.
 
-        A row depends on its own constants alone. It is NaN where the rates are invalid, or where
+        A row does not depend on `workers`. It is NaN where the rates are invalid, or where
         the law lies too far beyond the outcomes to be worth its truncation.
         """

@@ -1,7 +1,7 @@
 """The seam between the workflow and a method, built in or plugged in."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol
 
 from crnlang.arrays import Floats
@@ -53,6 +53,9 @@ class Context:
     workers: int = 1
     journal: Journal = field(default_factory=NoJournal)
     progress: Callable[[str, float], None] = _stay_silent  # The stage, and the share of it done.
+
+    def child(self, *steps: int | str) -> "Context":
+        return replace(self, stream=self.stream.child(*steps))
 
 
 class Method(Protocol):

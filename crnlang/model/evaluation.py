@@ -25,7 +25,6 @@ def _steps(now: Floats, level: Floats, *switches: Floats) -> Floats:
 
 _OPERATIONS: dict[type, Callable[..., Any]] = {
     sympy.Add: lambda *terms: reduce(np.add, terms),
-    sympy.Mul: lambda *factors: reduce(np.multiply, factors),
     sympy.Pow: np.power,
     sympy.exp: np.exp,
     sympy.log: np.log,
@@ -60,6 +59,24 @@ def _walk(node: Expr, values: Mapping[str, ArrayLike]) -> Floats:
         result = values[node.name]
     elif not node.args:
         result = float(node) if node.is_extended_real else np.nan
+    elif node.is_Mul:
+        result = _product(node.args, values)
     else:
         result = _OPERATIONS[type(node)](*(_walk(argument, values) for argument in node.args))
     return np.asarray(result, dtype=np.float64)
+
+
+def _product(factors: tuple[Expr, ...], values: Mapping[str, ArrayLike]) -> Floats:
+    """SymPy stores `x / 49` as `x * (1/49)`, which in floats falls short of 1 at x = 49."""
+    above: list[ArrayLike] = []
+    below: list[ArrayLike] = []
+    for factor in factors:
+        if factor.is_Rational and factor.q < 2**53 and abs(factor.p) < 2**53:
+            above.append(float(factor.p))
+            below.append(float(factor.q))
+        elif factor.is_Pow and factor.exp.is_Number and factor.exp < 0:
+            below.append(_walk(factor.base, values) ** -float(factor.exp))
+        else:
+            above.append(_walk(factor, values))
+    numerator = np.asarray(reduce(np.multiply, above, 1.0))
+    return numerator / reduce(np.multiply, below) if below else numerator

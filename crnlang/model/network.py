@@ -8,12 +8,14 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from importlib import import_module
 from typing import Literal
 
 import sympy
 
 from crnlang.errors import OptionError, Span, suggestion
 from crnlang.model.expressions import Expr, symbol
+from crnlang.model.names import canonical
 
 Dynamics = Literal["jump", "langevin", "ode"]
 
@@ -161,6 +163,7 @@ class Model:
     goal: Definition | None = None
     # Already substituted everywhere; kept for printing, and for SBML's rule-defined species.
     lets: tuple[Definition, ...] = field(default=(), compare=False)
+    amounts: tuple[Observable, ...] = field(default=(), compare=False)  # SBML's species, by id.
     name: str = field(default="model", compare=False)  # The file's stem.
     text: str = field(default="", compare=False, repr=False)
 
@@ -179,19 +182,30 @@ class Model:
         return tuple(parameter for parameter in self.parameters if parameter.prior)
 
     @cached_property
-    def measured(self) -> tuple[Observable, ...]:
-        """The observables or, where none is declared, one for each species."""
+    def every_species(self) -> tuple[Observable, ...]:
+        """An observable for each species; from SBML, also the boundary and rule-defined ones."""
         implied = (Observable(s.name, symbol(s.name), span=s.span) for s in self.species)
-        return self.observables or tuple(implied)
+        return self.amounts or tuple(implied)
+
+    @property
+    def measured(self) -> tuple[Observable, ...]:
+        return self.observables or self.every_species
+
+    # The printers import this module, so the two display hooks find them by name.
+    def __str__(self) -> str:
+        return str(import_module("crnlang.model.printing").to_text(self))
+
+    def _repr_html_(self) -> str:
+        return str(import_module("crnlang.export.html").to_html(self))
 
     def with_values(self, values: Mapping[str, float]) -> "Model":
         """This model with the named parameters, inputs and initial amounts fixed."""
         known = (*self.constant_names, *self.species_names)
-        for name in values:
+        given = {canonical(name): float(value) for name, value in values.items()}
+        for name in given:
             if name not in known:
                 message = f"`{name}` is not a parameter, an input or a species of {self.name}"
                 raise OptionError(message, help=suggestion(name, known))
-        given = {name: float(value) for name, value in values.items()}
         return replace(
             self,
             species=tuple(

@@ -1,0 +1,187 @@
+"""The law of noisy measurements, as a mixture over the counts behind them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import sympy
+from scipy import special
+
+from crnlang.arrays import Bools, Floats
+from crnlang.backends.cme.outcomes import box
+from crnlang.backends.cme.propensities import columns_of
+from crnlang.backends.cme.protocols import Laws, Query
+from crnlang.backends.threads import slices
+from crnlang.errors import UnsupportedError
+from crnlang.model.constants import with_inputs
+from crnlang.model.evaluation import evaluate
+from crnlang.model.expressions import Expr, names_in, symbol
+from crnlang.model.network import Model, Observable
+
+_COUNT = symbol("#count")  # No model can declare this name.
+_MAX_BOX = 200_000
+_BATCH_VALUES = 1 << 21
+
+
+def _binomial(seen: Floats, trials: Floats, chance: Floats) -> Floats:
+    missed = trials - seen
+    ways = special.gammaln(trials + 1) - special.gammaln(seen + 1) - special.gammaln(missed + 1)
+    inside = ways + special.xlogy(seen, chance) + special.xlog1py(missed, -chance)
+    return np.where((chance < 0) | (chance > 1), np.nan, np.where(missed >= 0, inside, -np.inf))
+
+
+def _poisson(seen: Floats, mean: Floats) -> Floats:
+    return np.where(mean < 0, np.nan, special.xlogy(seen, mean) - mean - special.gammaln(seen + 1))
+
+
+def _normal(seen: Floats, mean: Floats, sd: Floats) -> Floats:
+    inside = -0.5 * ((seen - mean) / sd) ** 2 - np.log(sd * np.sqrt(2 * np.pi))
+    return np.where(sd == 0, -np.inf, inside)
+
+
+def _lognormal(seen: Floats, mu: Floats, sigma: Floats) -> Floats:
+    return _normal(np.log(seen), mu, sigma) - np.log(seen)
+
+
+def _exactly(seen: Floats, value: Floats) -> Floats:
+    return np.where(np.isclose(seen, value, rtol=1e-12, atol=1e-9), 0.0, -np.inf)
+
+
+_LOG_DENSITIES: dict[str, Callable[..., Floats]] = {
+    "binomial": _binomial,
+    "poisson": _poisson,
+    "normal": _normal,
+    "lognormal": _lognormal,
+}
+
+
+@dataclass(frozen=True)
+class _Channel:
+    """One observable: the count behind it, and its law given that count."""
+
+    count: Expr
+    log_density: Callable[..., Floats]
+    arguments: tuple[Expr, ...]  # Of `_COUNT` and constants.
+
+
+def _channel(model: Model, observable: Observable) -> _Channel:
+    named = {name for expression in observable.expressions for name in names_in(expression)}
+    species = [symbol(name) for name in model.species_names if name in named]
+    arguments = observable.expressions
+    if species:
+        first, *others = species
+        arguments = tuple(a.xreplace({first: _COUNT - sum(others)}) for a in arguments)
+        arguments = tuple(sympy.expand_mul(a) if others else a for a in arguments)
+        if any(argument.has(*others) for argument in arguments if others):
+            raise UnsupportedError(
+                f"the master equation needs `{observable.name}` to measure one species or one sum",
+                observable.span,
+                help="use `--method abc`",
+            )
+    log_density = _LOG_DENSITIES[observable.noise.name] if observable.noise else _exactly
+    return _Channel(sympy.Add(*species), log_density, arguments)
+
+
+class NoisyLaws:
+    """Asks for the law of the counts on a box, which doubles until nothing outside it matters."""
+
+    def __init__(
+        self,
+        model: Model,
+        queries: Sequence[Query],
+        compile_exact: Callable[[Model, Sequence[Query]], Laws],
+    ) -> None:
+        self._model, self._queries, self._compile = model, queries, compile_exact
+        names = {name for query in queries for name in query.observables}
+        self._channels = {o.name: _channel(model, o) for o in model.measured if o.name in names}
+        counts = (Observable(name, channel.count) for name, channel in self._channels.items())
+        self._counts_model = replace(model, observables=tuple(counts))
+        self._first_tops = dict.fromkeys(names, 16)
+        for query in queries:
+            for name, top in zip(query.observables, query.outcomes.max(axis=0), strict=True):
+                if self._channels[name].log_density in (_binomial, _exactly):
+                    self._first_tops[name] = max(self._first_tops[name], int(top) + 2)
+        self._compiled: dict[int, Laws | None] = {0: self._compile_level(0)}
+
+    def probabilities(self, constants: Floats, error: float, workers: int = 1) -> Floats:
+        width = sum(len(query.outcomes) for query in self._queries)
+        result = np.full((len(constants), width), np.nan)
+        pending, level = np.arange(len(constants)), 0
+        while len(pending) and (laws := self._laws_at(level)):
+            sizes = [int(np.prod(self._shape(query, level))) for query in self._queries]
+            done = np.ones(len(pending), dtype=bool)
+            for batch in slices(len(pending), max(8, _BATCH_VALUES // sum(sizes))):
+                rows = constants[pending[batch]]
+                counts = np.split(
+                    laws.probabilities(rows, error, workers), np.cumsum(sizes)[:-1], 1
+                )
+                pairs = zip(self._queries, counts, strict=True)
+                parts = [self._mix(query, level, rows, law, error) for query, law in pairs]
+                done[batch] = np.all([complete for _, complete in parts], axis=0)
+                result[pending[batch]] = np.hstack([mixed for mixed, _ in parts])
+            pending, level = pending[~done], level + 1
+        result[pending] = np.nan
+        return result
+
+    def _shape(self, query: Query, level: int) -> list[int]:
+        return [(self._first_tops[name] << level) + 1 for name in query.observables]
+
+    def _compile_level(self, level: int) -> Laws:
+        shapes = [self._shape(query, level) for query in self._queries]
+        if (size := max(float(np.prod(shape, dtype=float)) for shape in shapes)) > _MAX_BOX:
+            message = f"the master equation is too large: about {size:,.0f} states behind the noise"
+            raise UnsupportedError(message, help="use `--method abc`")
+        boxes = (box(np.array(shape) - 1.0) for shape in shapes)
+        queries = [
+            replace(q, outcomes=b, counts=None) for q, b in zip(self._queries, boxes, strict=True)
+        ]
+        return self._compile(self._counts_model, queries)
+
+    def _laws_at(self, level: int) -> Laws | None:
+        if level not in self._compiled:
+            try:
+                self._compiled[level] = self._compile_level(level)
+            except UnsupportedError:
+                self._compiled[level] = None
+        return self._compiled[level]
+
+    def _mix(
+        self, query: Query, level: int, constants: Floats, law: Floats, error: float
+    ) -> tuple[Floats, Bools]:
+        """The query's probabilities, and whether the box was large enough for each particle."""
+        shape = self._shape(query, level)
+        distinct = [np.unique(column, return_inverse=True) for column in query.outcomes.T]
+        result = np.empty((len(law), len(query.outcomes)))
+        complete = np.empty(len(law), dtype=bool)
+        cells = np.prod(
+            [max(size, len(seen)) for size, (seen, _) in zip(shape, distinct, strict=True)]
+        )
+        constants = with_inputs(self._model, constants, query.inputs)
+        for batch in slices(
+            len(law), max(1, _BATCH_VALUES // max(cells, max(shape) * len(query.outcomes)))
+        ):
+            values = {
+                name: c[..., None] for name, c in columns_of(self._model, constants[batch]).items()
+            }
+            mixed = law[batch].reshape(-1, *shape)
+            edge = np.zeros(result[batch].shape)
+            for name, size, (seen, places) in zip(query.observables, shape, distinct, strict=True):
+                emission = self._emission(name, values | {"t": np.array(query.time)}, size, seen)
+                rest = mixed.shape[2:]
+                by_count = np.moveaxis(mixed, 1, -1).reshape(len(mixed), -1, size)
+                mixed = (by_count @ np.exp(emission)).reshape(len(mixed), *rest, len(seen))
+                # Past its peak, a density at the box's edge bounds what any larger count can add.
+                falling = emission[:, -1] <= emission[:, -2]
+                edge += np.where(falling, np.exp(emission[:, -1]), np.inf)[:, places]
+            result[batch] = mixed[:, *(places for _, places in distinct)]
+            outside = 1 - law[batch].sum(axis=1)
+            complete[batch] = ~((outside > error) & (edge > error * result[batch]).any(axis=1))
+        return result, complete
+
+    def _emission(self, name: str, values: Mapping[str, Floats], size: int, seen: Floats) -> Floats:
+        """(particle or 1, count, value seen): the log density."""
+        channel = self._channels[name]
+        known = {**values, _COUNT.name: np.arange(float(size))[None, :, None]}
+        with np.errstate(all="ignore"):
+            logs = channel.log_density(seen, *(evaluate(a, known) for a in channel.arguments))
+        return logs + np.zeros((1, size, 1))

@@ -1,0 +1,77 @@
+"""Choose the form of SFABC's feasibility test for a model."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from crnlang.arrays import Floats
+from crnlang.backends.cme.compile import compile_laws, require_master_equation
+from crnlang.backends.cme.cone import Cone
+from crnlang.backends.cme.protocols import Query
+from crnlang.backends.cme.statistics import Relaxation, Statistics
+from crnlang.backends.cme.steady import SteadyLaws
+from crnlang.backends.cme.thinning import absorb_capture
+from crnlang.backends.cme.tight import ConvergedRelaxation, RayRelaxation
+from crnlang.errors import UnsupportedError
+from crnlang.model.network import Model
+from crnlang.model.structure import is_stationary
+
+if TYPE_CHECKING:
+    from crnlang.backends.cme.lp import Constraints
+
+
+@dataclass(frozen=True)
+class Refinement:
+    """How fine a relaxation is."""
+
+    error: float  # The mass that a converged truncation may lose.
+    # Rows of constants that fit the data, by which the caps of hidden species are chosen.
+    typical: Callable[[], Floats]
+    mesh: float | None = None
+    rho: tuple[float, ...] = ()
+
+
+def compile_relaxation(
+    model: Model,
+    queries: Sequence[Query],
+    statistics: Statistics,
+    kind: Literal["tight", "lp"],
+    refinement: Refinement,
+) -> Relaxation:
+    if kind == "lp":
+        from crnlang.backends.cme.lp import LpRelaxation
+
+        return LpRelaxation(lp_constraints(model, queries, refinement), statistics)
+    laws = compile_laws(model, queries)
+    if isinstance(laws, SteadyLaws) and len(queries) == 1 and not _has_hidden_caps(laws):
+        return RayRelaxation(Cone(laws, np.array(laws.first_caps)), statistics)
+    # With a hidden species there are hundreds of rays, and they coincide once its cap is right.
+    return ConvergedRelaxation(laws, queries, statistics, refinement.error)
+
+
+def lp_constraints(model: Model, queries: Sequence[Query], refinement: Refinement) -> "Constraints":
+    require_master_equation(model)
+    model = absorb_capture(model)
+    for noisy in (observable for observable in model.observables if observable.noise):
+        message = f"the LP cannot represent the noise of `{noisy.name}`"
+        raise UnsupportedError(message, noisy.span, help="use `--relaxation tight`")
+    if not is_stationary(model):
+        from crnlang.backends.cme.transient.lp import transient_constraints
+
+        return transient_constraints(model, queries, refinement)
+    from crnlang.backends.cme.steady_lp import SteadyConstraints
+
+    cones = []
+    for query in queries:
+        laws = SteadyLaws(model, [query])
+        caps = np.array(laws.first_caps)
+        if _has_hidden_caps(laws):
+            caps = np.quantile(laws.solve(refinement.typical(), refinement.error)[1], 0.9, axis=0)
+        cones.append(Cone(laws, caps.astype(np.int64)))
+    return SteadyConstraints(cones, queries)
+
+
+def _has_hidden_caps(laws: SteadyLaws) -> bool:
+    return bool((laws.truncation(laws.first_caps).capped & ~laws.observed).any())

@@ -1,0 +1,118 @@
+"""The states that a chain can reach under a cap on each species, and the jumps between them."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from crnlang.arrays import Bools, Ints
+from crnlang.backends.cme.chain import Chain
+from crnlang.errors import UnsupportedError
+from crnlang.jit import kernel
+
+MAX_STATES = 250_000
+_LEAVES = -1  # In the table of successors: the jump passes a cap.
+_CANNOT = -2  # The reaction cannot fire.
+
+
+@dataclass(frozen=True)
+class StateSpace:
+    """Conservation laws need no special care: the search never meets a state that breaks one."""
+
+    chain: Chain
+    caps: Ints
+    states: Ints  # (state, species); the starting states come first.
+    # One entry for each possible jump, ordered by source:
+    sources: Ints
+    reactions: Ints
+    targets: Ints  # Negative where the jump passes a cap.
+
+    def __len__(self) -> int:
+        return len(self.states)
+
+    def overflows(self) -> Bools:
+        """(jump that passes a cap, species): which caps it passes."""
+        leaving = self.targets < 0
+        arrival = self.states[self.sources[leaving]] + self.chain.changes[self.reactions[leaving]]
+        return arrival > self.caps
+
+
+def enumerate_states(chain: Chain, starts: Ints, caps: Ints, limit: int = MAX_STATES) -> StateSpace:
+    """Search from the distinct `starts`, and refuse as soon as `limit` states are passed."""
+    room = min(limit + 1, math.prod(int(cap) + 1 for cap in caps))
+    # States are told apart by a random linear hash, which a jump changes by a constant.
+    salts = np.random.default_rng(0).integers(1 << 63, size=len(caps)) | 1
+    states = np.empty((room, len(caps)), dtype=np.int64)
+    states[: len(starts)] = starts
+    successors = np.empty((room, len(chain.reactions)), dtype=np.int32)
+    slots = np.full(1 << (2 * room).bit_length(), -1, dtype=np.int32)
+    found = _search(states, len(starts), chain.changes, chain.needs, caps, salts, slots, successors)
+    if found > limit:
+        raise too_large(chain, caps, states.max(axis=0) > starts.sum(axis=1).max(), found)
+    sources, reactions = np.nonzero(successors[:found] != _CANNOT)
+    targets = successors[sources, reactions].astype(np.int64)
+    return StateSpace(chain, caps, states[:found].copy(), sources, reactions, targets)
+
+
+def too_large(chain: Chain, caps: Ints, growing: Bools, found: int) -> UnsupportedError:
+    axes = [
+        (name, int(cap)) for name, cap, on in zip(chain.species, caps, growing, strict=True) if on
+    ]
+    size = max(found, math.prod(cap + 1 for _, cap in axes))
+    extent = ", ".join(f"{name} up to {cap:,}" for name, cap in axes[:6])
+    return UnsupportedError(
+        f"the master equation is too large: about {size:,} states" + (extent and f" ({extent})"),
+        help="use `--method abc` to infer, or `--engine ssa` to simulate",
+    )
+
+
+@kernel
+def _search(
+    states: Ints,
+    found: int,
+    changes: Ints,
+    needs: Ints,
+    caps: Ints,
+    salts: Ints,
+    slots: Ints,
+    successors: Ints,
+) -> int:
+    """Breadth-first search. Returns the number of states, or stops when `states` is full."""
+    hashes = np.zeros(len(states), dtype=np.int64)
+    for state in range(found):
+        for species in range(len(caps)):
+            hashes[state] += states[state, species] * salts[species]
+        slots[_slot_of(hashes[state], hashes, slots)] = state
+    state = 0
+    while state < found:
+        for reaction in range(len(changes)):
+            target, code = 0, hashes[state]
+            for species in range(len(caps)):
+                code += changes[reaction, species] * salts[species]
+                if states[state, species] < needs[reaction, species]:
+                    target = _CANNOT
+                    break
+                if states[state, species] + changes[reaction, species] > caps[species]:
+                    target = _LEAVES
+            if target == 0:
+                slot = _slot_of(code, hashes, slots)
+                if slots[slot] < 0:
+                    if found == len(states):
+                        return found
+                    for species in range(len(caps)):
+                        states[found, species] = states[state, species] + changes[reaction, species]
+                    slots[slot], hashes[found] = found, code
+                    found += 1
+                target = slots[slot]
+            successors[state, reaction] = target
+        state += 1
+    return found
+
+
+@kernel
+def _slot_of(code: int, hashes: Ints, slots: Ints) -> int:
+    """Where `code` is, or belongs, in an open-addressed table whose size is a power of two."""
+    slot = (code >> 32) & (len(slots) - 1)
+    while slots[slot] >= 0 and hashes[slots[slot]] != code:
+        slot = (slot + 1) & (len(slots) - 1)
+    return slot

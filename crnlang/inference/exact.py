@@ -1,0 +1,106 @@
+"""`--method exact`: the posterior under the likelihood itself, with the evidence.
+
+It is the limit of SFABC on the whole histogram as the tolerance falls to zero.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from crnlang.arrays import Floats
+from crnlang.backends.cme.compile import require_master_equation
+from crnlang.errors import CrnlangError, OptionError, UnsupportedError
+from crnlang.inference.coordinates import Coordinates
+from crnlang.inference.likelihood import JumpLikelihood, Likelihood, likelihood_for
+from crnlang.inference.predictive import with_predictive
+from crnlang.inference.protocols import Context, Options
+from crnlang.inference.sampling import Sample
+from crnlang.inference.smc import NothingAcceptedError, Plan, require_plain_priors, run_smc
+from crnlang.model.network import Model
+from crnlang.observations import Observations
+from crnlang.posterior import Posterior
+from crnlang.streams import Stream
+
+_LEAST_ESS = 400  # However few draws are asked for: the evidence needs it too.
+_BUDGET_FOR_EACH_DRAW = 500
+_ODE_BREADTH = 4.0  # Time courses have narrow modes among broad false ones, and are cheap to solve.
+
+
+@dataclass(frozen=True)
+class Tempered:
+    """The likelihood to the power 1 / level."""
+
+    likelihood: Likelihood
+
+    def score(self, particles: Floats, stream: Stream, ceiling: float, workers: int) -> Floats:
+        return self.likelihood.log_likelihood(particles, workers)[:, None]
+
+    def log_weights(self, scores: Floats, level: float) -> Floats:
+        return scores[:, 0] / level
+
+
+class Exact:
+    def check(self, model: Model, data: Observations | None, options: Options) -> None:
+        require_plain_priors(model)
+        if model.dynamics != "ode":
+            require_master_equation(model)
+        if data is not None:
+            likelihood_for(model, data)
+        elif model.dynamics == "ode" and not all(o.noise for o in model.measured):
+            raise UnsupportedError("an ODE has a likelihood only where each observable has noise")
+
+    def fit(
+        self, models: Sequence[Model], data: Observations | None, options: Options, context: Context
+    ) -> list[Posterior]:
+        assert data is not None
+        if options.tolerance or options.sampler != "smc":
+            raise OptionError(
+                "the exact method has no tolerance and no rejection sampler",
+                help="add `--method sfabc` or `--method abc`",
+            )
+        ess = max(options.draws, _LEAST_ESS)
+        breadth = _ODE_BREADTH if any(model.dynamics == "ode" for model in models) else 1.0
+        budget = int(_BUDGET_FOR_EACH_DRAW * breadth * max(ess, 1000))
+        plan = Plan(1.0, ess, budget, settles=False, breadth=breadth)
+        samples = sample_each(models, data, plan, options, context)
+        return [
+            _posterior(model, sample, data, options.draws, context)
+            for model, sample in zip(models, samples, strict=True)
+        ]
+
+
+def sample_each(
+    models: Sequence[Model], data: Observations, plan: Plan, options: Options, context: Context
+) -> list[Sample]:
+    """Temper each model's likelihood from its prior down to `plan.least_level`."""
+    samples, refusals = [], []
+    for index, model in enumerate(models):
+        likelihood, own = likelihood_for(model, data), context.child("exact", index)
+        try:
+            samples += run_smc([model], [Tempered(likelihood)], plan, options, own)
+        except NothingAcceptedError as error:
+            # In a selection, a model that cannot produce the data simply has no evidence.
+            refusals.append(_reason(model, likelihood, own.stream) or error)
+            warning = f"{model.name} has probability 0: {refusals[-1].message}."
+            samples.append(Sample.empty(model, warning))
+    if len(refusals) == len(models):
+        raise refusals[0]
+    return samples
+
+
+def _reason(model: Model, likelihood: Likelihood, stream: Stream) -> CrnlangError | None:
+    if not isinstance(likelihood, JumpLikelihood):
+        return None
+    space = Coordinates.of(model)
+    return likelihood.explain_rejection(space.to_values(space.draw(256, stream.generator())))
+
+
+def _posterior(
+    model: Model, sample: Sample, data: Observations, draws: int, context: Context
+) -> Posterior:
+    posterior = replace(
+        sample.posterior(draws, context.stream.child("draws"), "unsolved"),
+        log_evidence=sample.log_total if sample.level == 1 else None,
+        tolerance=None,
+        generations=tuple(replace(g, level=1 / g.level) for g in sample.generations),
+    )
+    return with_predictive(posterior, likelihood_for(model, data).predict, data, context)

@@ -1,0 +1,183 @@
+"""`--method sfabc`: simulation-free approximate Bayesian computation.
+
+A particle is accepted if some solution of its master equation's relaxation lies within the
+tolerance of a Dirichlet resampling of the data. One solve can face many resamplings, so the share
+of them that accept it stands in for a single yes or no: the same posterior, with less noise.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from crnlang.arrays import Floats
+from crnlang.backends.cme.compile import compile_laws, require_master_equation
+from crnlang.backends.cme.protocols import Query
+from crnlang.backends.cme.relaxations import Refinement, compile_relaxation
+from crnlang.backends.cme.statistics import Relaxation, Targets
+from crnlang.inference.comparison import Comparison, compare_laws
+from crnlang.inference.conditions import conditions_of, for_model
+from crnlang.inference.exact import sample_each
+from crnlang.inference.likelihood import likelihood_for
+from crnlang.inference.population import normalised
+from crnlang.inference.predictive import with_predictive
+from crnlang.inference.protocols import Context, Options
+from crnlang.inference.sampling import Sample
+from crnlang.inference.smc import NothingAcceptedError, Plan, require_plain_priors, run_smc
+from crnlang.inference.volume import log_volumes
+from crnlang.model.constants import constants_for
+from crnlang.model.network import Model
+from crnlang.observations import Observations
+from crnlang.plugins import load_plugin
+from crnlang.posterior import Posterior
+from crnlang.streams import Stream
+
+_RESAMPLINGS = 64  # For each particle; the LP, which must be solved again for each, gets one.
+_POOL_SIZE = 1 << 15
+_LEAST_TOLERANCE = 0.6  # Standard errors: it widens a normal posterior by 6%.
+_PILOT_DRAWS = 200
+_PILOT_TEMPERATURE = 1.5  # A little wider than the posterior, to cover all that it may reach.
+_BUDGETS = {"smc": 100, "rejection": 1000}  # Evaluations for each draw.
+
+
+class Sfabc:
+    def check(self, model: Model, data: Observations | None, options: Options) -> None:
+        require_plain_priors(model)
+        require_master_equation(model)
+        if data is not None:
+            compile_laws(model, for_model(model, conditions_of((model,), data).boxed))
+
+    def fit(
+        self, models: Sequence[Model], data: Observations | None, options: Options, context: Context
+    ) -> list[Posterior]:
+        assert data is not None
+        pilot = _Pilot(models, data, options.max_time, context.child("pilot"))
+        distance = load_plugin("distance", options.distance)()
+        comparison = compare_laws(distance, conditions_of(tuple(models), data), pilot)
+        rng = context.stream.child("resampling").generator()
+        pool = np.hstack([block.draw(_POOL_SIZE, rng) for block in comparison.resamplings])
+        count = 1 if options.relaxation == "lp" else _RESAMPLINGS
+        targets = []
+        for index, model in enumerate(models):
+            refinement = Refinement(
+                pilot.error, partial(pilot.constants, index), options.mesh, options.rho
+            )
+            queries = for_model(model, comparison.queries)
+            relaxation = compile_relaxation(
+                model, queries, comparison.statistics, options.relaxation, refinement
+            )
+            targets.append(
+                Feasibility(model, relaxation, pool, comparison.statistics.block_count, count)
+            )
+        least = _LEAST_TOLERANCE * _unit(comparison, pool)
+        plan = Plan(
+            least,
+            options.draws / (2 if count == 1 else 1),
+            _BUDGETS[options.sampler] * max(options.draws, 1000),
+        )
+        try:
+            samples = run_smc(models, targets, plan, options, context)
+        except NothingAcceptedError:
+            _ = pilot.samples  # The likelihood can name the row or the rate at fault.
+            raise
+        return [
+            with_predictive(
+                _posterior(sample, comparison, options.draws, context.stream),
+                likelihood_for(model, data).predict,
+                data,
+                context,
+            )
+            for model, sample in zip(models, samples, strict=True)
+        ]
+
+
+@dataclass(frozen=True)
+class Feasibility:
+    """Scores are the distances, by block and resampling, and then a solution's statistics."""
+
+    model: Model
+    relaxation: Relaxation
+    pool: Floats
+    blocks: int
+    count: int
+
+    def score(self, particles: Floats, stream: Stream, ceiling: float, workers: int) -> Floats:
+        firsts = stream.generator().integers(len(self.pool) - self.count, size=len(particles))
+        constants = constants_for(self.model, particles)
+        nearest = self.relaxation.nearest(
+            constants, Targets(self.pool, firsts, self.count), ceiling, workers
+        )
+        scores = np.hstack([nearest.distances.reshape(len(particles), -1), nearest.statistics])
+        scores[np.isnan(scores).any(axis=1)] = np.nan
+        return scores
+
+    def log_weights(self, scores: Floats, level: float) -> Floats:
+        # Blocks are resampled independently, so their shares multiply.
+        accepted = (scores[:, : self.blocks * self.count] <= level).reshape(
+            -1, self.blocks, self.count
+        )
+        with np.errstate(divide="ignore"):
+            return np.log(np.count_nonzero(accepted, axis=2) / self.count).sum(axis=1)
+
+
+def _unit(comparison: Comparison, pool: Floats) -> float:
+    """The sampling error, in the distance's own units: 1 for standardised statistics."""
+    errors = pool.std(axis=0)
+    return (
+        float(comparison.statistics.block_distances(errors).max())
+        if comparison.statistics.norm == "sum"
+        else 1.0
+    )
+
+
+def _posterior(sample: Sample, comparison: Comparison, draws: int, stream: Stream) -> Posterior:
+    bounded = 0
+    if comparison.volume_weights and len(sample.particles):
+        statistics = comparison.statistics
+        centres = np.split(sample.scores[:, -statistics.blocks[-1] :], statistics.blocks[1:-1], 1)
+        for block, (own, resampling) in enumerate(
+            zip(centres, comparison.resamplings, strict=True)
+        ):
+            # Every model meets the same draws, so that their volumes share one scale.
+            rng = stream.child("volume", block).generator()
+            volumes, inexact = log_volumes(own, resampling, statistics.norm, sample.level, rng)
+            sample, bounded = sample.reweighted(-volumes), max(bounded, inexact)
+    posterior = sample.posterior(draws, stream.child("draws"), "unsolved")
+    if bounded:
+        posterior = replace(posterior, counts={**posterior.counts, "volumes only bounded": bounded})
+    return posterior
+
+
+class _Pilot:
+    """A small, rough run on the likelihood, made only if something asks for it.
+
+    It chooses statistics and the caps of hidden species, and is frozen before SFABC starts, so
+    tolerances stay nested. No particle of it enters the result.
+    """
+
+    def __init__(
+        self, models: Sequence[Model], data: Observations, max_time: float | None, context: Context
+    ) -> None:
+        self._models, self._data, self._context = models, data, context
+        self._options = Options(max_time=max_time and max_time / 3)
+        self.error = min(0.1 / len(data), 1e-3)
+
+    @cached_property
+    def samples(self) -> list[Sample]:
+        plan = Plan(_PILOT_TEMPERATURE, _PILOT_DRAWS, 500 * _PILOT_DRAWS, settles=False)
+        return sample_each(self._models, self._data, plan, self._options, self._context)
+
+    def constants(self, index: int) -> Floats:
+        draws = self.samples[index].posterior(_PILOT_DRAWS, self._context.stream.child(index)).draws
+        return constants_for(self._models[index], draws)
+
+    def laws(self, queries: list[Query]) -> tuple[Floats, Floats]:
+        laws, supports = [], []
+        for index, (model, sample) in enumerate(zip(self._models, self.samples, strict=True)):
+            if len(sample.particles):
+                solver = compile_laws(model, for_model(model, queries))
+                own = solver.probabilities(self.constants(index), self.error, self._context.workers)
+                laws.append(own[~np.isnan(own).any(axis=1)])
+                supports += [sample.log_total] * len(laws[-1])
+        return np.vstack(laws), normalised(np.array(supports))
