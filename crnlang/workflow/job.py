@@ -1,0 +1,84 @@
+"""One fit, from values to an outcome. It is the same code in every process and on every cluster."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from crnlang.arrays import Floats
+from crnlang.data.cells import Cells
+from crnlang.data.dataset import Gene
+from crnlang.errors import CrnlangError, RunError
+from crnlang.inference.protocols import Context, Options
+from crnlang.model.network import Model
+from crnlang.observations import Observations
+from crnlang.results.assessment import assess
+from crnlang.results.records import Outcome
+from crnlang.streams import Stream
+from crnlang.workflow.methods import Choice, choose_method
+
+
+@dataclass(frozen=True)
+class Task:
+    """One gene, or the one table, in one group of cells."""
+
+    gene: Gene | None
+    group: str | None
+    values: Floats | None  # (cell, observable), for the cells of every group.
+
+    @property
+    def label(self) -> str | None:
+        return None if self.gene is None else self.gene.label
+
+    def failed(self, error: CrnlangError) -> Outcome:
+        place = f"{error.where}: " if isinstance(error.where, str) else ""
+        advice = f" ({error.help})" if error.help else ""
+        return Outcome(self.label, self.group, "failed", f"{place}{error.message}{advice}")
+
+
+@dataclass(frozen=True)
+class Job:
+    """What all the fits of one run share."""
+
+    models: Sequence[Model]
+    method: str
+    options: Options
+    seed: int
+    cells: Cells | None  # None for a model with a `distance` in place of data.
+    many_genes: bool = False
+
+    def fit(
+        self,
+        task: Task,
+        context: Context,
+        announce: Callable[[Choice], object] | None = None,
+    ) -> Outcome:
+        """`context` is the run's; the fit gets a stream of its own, keyed by gene and group."""
+        data = self.observations(task)
+        if data is not None and not len(data):
+            return Outcome(task.label, task.group, "skipped", "every value is missing")
+        choice = choose_method(self.method, self.models, data, self.options)
+        if announce:
+            announce(choice)
+        path = [] if task.gene is None else ["gene", task.gene.name]
+        path += [] if task.group is None else ["group", task.group]
+        context = replace(context, stream=context.stream.child(*path))
+        posteriors = choice.method.fit(self.models, data, self.options, context)
+        names = {"method": choice.name, "gene": task.label, "group": task.group}
+        outcome = assess(self.models, data, posteriors, brief=self.many_genes, **names)  # type: ignore[arg-type]
+        if outcome.status == "failed":
+            advice = "widen the priors, or check the model against the data"
+            raise RunError(outcome.reason, data and data.source, advice)
+        return outcome
+
+    def attempt(self, task: Task, workers: int = 1) -> Outcome | CrnlangError:
+        """A fit among many, whose failure of any kind must not stop the others."""
+        try:
+            return self.fit(task, Context(Stream(self.seed), workers))
+        except CrnlangError as error:
+            return error
+        except Exception as error:
+            return RunError(f"the fit ended with {type(error).__name__}: {error}")
+
+    def observations(self, task: Task) -> Observations | None:
+        if self.cells is None or task.values is None:
+            return None
+        return self.cells.observations(task.values, task.group, task.label)

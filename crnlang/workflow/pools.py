@@ -1,0 +1,152 @@
+"""Where many fits run: in processes on this machine, or on a Dask cluster."""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Future
+from contextlib import contextmanager
+from importlib import import_module
+from typing import Any, Protocol, TypeVar
+
+from crnlang.errors import OptionError, RunError
+
+Result = TypeVar("Result")
+
+_CONNECT_SECONDS = 15
+_RECOUNT_SECONDS = 2.0  # A cluster grows and shrinks as its jobs start and end.
+
+
+class Pool(Protocol):
+    crash: type[Exception]  # What a future raises when the process that ran it died.
+
+    def size(self) -> int: ...
+
+    def submit(self, work: Callable[..., Result], *arguments: object) -> Future[Result]: ...
+
+    def close(self) -> None:
+        """Stop at once, whatever is under way."""
+
+
+class Processes:
+    """loky's workers do not import the user's script, so that needs no `__main__` guard."""
+
+    crash: type[Exception] = BrokenExecutor
+
+    def __init__(self, workers: int) -> None:
+        self._workers = workers
+        self._executor: Any = None
+
+    def size(self) -> int:
+        return self._workers
+
+    def submit(self, work: Callable[..., Result], *arguments: object) -> Future[Result]:
+        future: Future[Result]
+        try:
+            future = (self._executor or self._start()).submit(work, *arguments)
+        except BrokenExecutor:
+            self.close()
+            future = self._start().submit(work, *arguments)
+        return future
+
+    def _start(self) -> Any:
+        from loky import ProcessPoolExecutor
+
+        self._executor = ProcessPoolExecutor(
+            self._workers,
+            initializer=_follow_parent,
+            initargs=(os.getpid(),),
+            env={"OPENBLAS_NUM_THREADS": "1"},
+        )
+        with _interrupts_deferred():
+            self._executor.submit(int)  # The first task starts the processes.
+        return self._executor
+
+    def close(self) -> None:
+        if self._executor is not None:
+            self._executor.shutdown(kill_workers=True)
+        self._executor = None
+
+
+@contextmanager
+def _interrupts_deferred() -> Iterator[None]:
+    """Processes inherit this, so that Ctrl-C while they start prints no tracebacks."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _follow_parent(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and do not outlive a parent that is killed."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    if os.name == "posix":
+        threading.Thread(target=watch, daemon=True).start()
+
+
+class Cluster:
+    """A Dask cluster, by its scheduler's address, or as a cluster object or a `Client`."""
+
+    def __init__(self, scheduler: Any) -> None:
+        try:
+            distributed = import_module("distributed")
+        except ImportError:
+            advice = 'install it with `pip install "crnlang[dask]"`'
+            raise OptionError("--scheduler needs Dask", help=advice) from None
+        self.crash: type[Exception] = distributed.KilledWorker
+        self._borrowed = isinstance(scheduler, distributed.Client)
+        self._client = scheduler if self._borrowed else _connect(distributed.Client, scheduler)
+        self._executor = self._client.get_executor(pure=False)
+        self._threads, self._recount_at = 0, 0.0
+
+    def size(self) -> int:
+        if time.monotonic() >= self._recount_at:
+            with _while_connected():
+                self._threads = sum(self._client.nthreads().values())
+            self._recount_at = time.monotonic() + _RECOUNT_SECONDS
+        return self._threads
+
+    def submit(self, work: Callable[..., Result], *arguments: object) -> Future[Result]:
+        with _while_connected():
+            future: Future[Result] = self._executor.submit(work, *arguments)
+        return future
+
+    def close(self) -> None:
+        if self._client.status == "running":
+            self._executor.shutdown(wait=False)
+        if not self._borrowed:
+            self._client.close()
+
+
+def _connect(client: Callable[..., Any], scheduler: Any) -> Any:
+    advice = "`dask scheduler` prints its address, such as tcp://127.0.0.1:8786"
+    try:
+        return client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (ValueError, TypeError):
+        raise OptionError(f"`{scheduler}` is not a scheduler's address", help=advice) from None
+    except OSError:
+        raise RunError(f"no Dask scheduler answers at {scheduler}", help=advice) from None
+
+
+def lost_cluster(error: BaseException) -> RunError:
+    advice = "repeat the command with the same -o to resume; every worker needs this crnlang"
+    return RunError(f"the workers failed with {type(error).__name__}: {error}", help=advice)
+
+
+@contextmanager
+def _while_connected() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # Dask has no one class for a lost connection.
+        raise lost_cluster(error) from error
