@@ -1,0 +1,131 @@
+"""`Laws` for a network that is a Poisson mixture, at one setting of its inputs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from crnlang.arrays import Bools, Floats, Ints
+from crnlang.backends.cme.protocols import Query
+from crnlang.backends.cme.transient.mixture.history import Network
+from crnlang.backends.cme.transient.mixture.inversion import (
+    MAX_COUNT,
+    MAX_WEIGHTS,
+    Inversion,
+    plan_inversion,
+    weights_needed,
+)
+from crnlang.backends.cme.transient.mixture.structure import Mixture, find_mixture
+from crnlang.backends.cme.transient.mixture.tilting import log_probabilities, start_laws
+from crnlang.backends.cme.transient.refinement import SECOND_ORDER, Attempt, refine
+from crnlang.backends.cme.transient.timeline import SMOOTH_STEPS, Timeline
+from crnlang.backends.threads import map_threads, slices
+from crnlang.model.expressions import symbol
+from crnlang.model.network import Model
+
+_BATCH = 256
+
+
+@dataclass(frozen=True)
+class _Snapshot:
+    """A query in terms of axes: groups of molecules that the observables cannot tell apart."""
+
+    time: float
+    counted: Floats  # (molecule, axis), of ones and zeros.
+    possible: Ints  # The outcomes that whole numbers of molecules can give.
+    plan: Inversion
+
+
+def compile_mixture(model: Model, queries: Sequence[Query]) -> "MixtureLaws | None":
+    """None where the network or its observables lack the structure."""
+    mixture = find_mixture(model)
+    if mixture is None:
+        return None
+    snapshots = []
+    for query in queries:
+        if (snapshot := _snapshot(model, mixture.molecules, query)) is None:
+            return None
+        snapshots.append(snapshot)
+    return MixtureLaws(model, mixture, snapshots, [len(query.outcomes) for query in queries])
+
+
+def _snapshot(model: Model, molecules: tuple[str, ...], query: Query) -> _Snapshot | None:
+    values = {observable.name: observable.value for observable in model.measured}
+    symbols = [symbol(name) for name in molecules]
+    terms = [values[name].expand().as_coefficients_dict() for name in query.observables]
+    if any(not set(each) <= set(symbols) for each in terms):
+        return None
+    effects = np.array([[float(each.get(molecule, 0)) for each in terms] for molecule in symbols])
+    axes = np.unique(effects[effects.any(1)], axis=0)
+    if not len(axes) or np.linalg.matrix_rank(axes) < len(axes):
+        return None
+    counts = np.rint(query.outcomes @ np.linalg.pinv(axes)).astype(np.int64)
+    possible = np.flatnonzero((counts >= 0).all(1) & (counts @ axes == query.outcomes).all(1))
+    counts = counts[possible] if possible.size else np.zeros_like(counts[:1])
+    if counts.max() > MAX_COUNT or weights_needed(counts) > MAX_WEIGHTS:
+        return None
+    order = np.argsort(-counts.max(0), kind="stable")
+    counted = (effects[:, None] == axes[order]).all(2).astype(np.float64, order="C")
+    return _Snapshot(float(query.time), counted, possible, plan_inversion(counts[:, order]))
+
+
+class MixtureLaws:
+    def __init__(
+        self, model: Model, mixture: Mixture, snapshots: list[_Snapshot], sizes: list[int]
+    ) -> None:
+        self._timeline = Timeline(model)
+        self._rates = mixture.rates
+        self._snapshots = snapshots
+        self._sizes = np.array(sizes)
+        sources, targets = mixture.entries.T
+        self._network = Network(
+            mixture.states,
+            mixture.entries,
+            mixture.jumps,
+            mixture.kept,
+            model.steady_start,
+            model.steady_start and model.division is not None,
+            bool(((sources >= mixture.states) & (sources != targets)).any()),
+        )
+
+    def probabilities(self, constants: Floats, error: float, workers: int = 1) -> Floats:
+        # Rows are independent, so the batches may follow the workers.
+        batches = slices(len(constants), min(_BATCH, -(-len(constants) // workers)))
+        return np.vstack(map_threads(lambda b: self._solve(constants[b], error), batches, workers))
+
+    def _solve(self, constants: Floats, error: float) -> Floats:
+        timeline, network = self._timeline, self._network
+        pieces = timeline.cut(constants, max(snapshot.time for snapshot in self._snapshots))
+        offsets = np.cumsum(self._sizes) - self._sizes
+
+        def at_level(level: int, rows: Ints, wanted: Bools) -> Attempt:
+            cut = pieces.take(rows)
+            steps = SMOOTH_STEPS << level if timeline.smooth else 1
+            table = timeline.sample(self._rates, constants[rows], cut, steps)
+            valid = ((table >= 0) & (table < np.inf)).all((1, 2, 3)) & np.isfinite(cut.edges[:, 0])
+            table[~valid] = 0
+            courses = (
+                cut.edges,
+                cut.marks,
+                table,
+                start_laws(network, cut.edges, cut.marks, table),
+            )
+            logs = np.full((len(rows), self._sizes.sum()), -np.inf)
+            for snapshot, offset, asked in zip(self._snapshots, offsets, wanted.T, strict=True):
+                chosen = np.flatnonzero(asked & valid)
+                if snapshot.possible.size:
+                    logs[chosen[:, None], offset + snapshot.possible] = log_probabilities(
+                        network,
+                        courses,
+                        chosen,
+                        snapshot.time,
+                        snapshot.counted,
+                        snapshot.plan,
+                        1 << level,
+                        error,
+                    )
+            logs[~valid] = np.nan
+            return Attempt(logs, ~valid)
+
+        first_level = timeline.first_level(self._rates, constants, pieces)
+        return refine(at_level, first_level, self._sizes, error, SECOND_ORDER)

@@ -1,0 +1,243 @@
+"""Carry a batch of laws along a timeline, on one truncated state space."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from crnlang.arrays import Bools, Floats, Ints
+from crnlang.backends.cme.elimination import Pattern, entries
+from crnlang.backends.cme.gth import into_lanes, out_of_lanes
+from crnlang.backends.cme.propensities import UNIT_SLOT, Propensities, columns_of
+from crnlang.backends.cme.protocols import Query
+from crnlang.backends.cme.transient.fixed_point import fixed_point
+from crnlang.backends.cme.transient.refinement import HIGH_ORDER, MIDPOINT, Attempt, refine
+from crnlang.backends.cme.transient.space import EventMap, Space
+from crnlang.backends.cme.transient.stepping import Generator, advance, fastest_rates
+from crnlang.backends.cme.transient.timeline import SMOOTH_STEPS, Pieces, Timeline
+from crnlang.backends.cme.truncation import Terms, Truncation
+from crnlang.errors import UnsupportedError
+from crnlang.model.expressions import TIME
+from crnlang.model.structure import before_start
+
+_IMPLICIT_STEPS = 2  # For each piece, on the coarsest mesh.
+
+
+def propensities_before_start(space: Space) -> Propensities:
+    chain = space.jumps.chain
+    reactions = tuple(replace(r, rate=before_start(r.rate)) for r in chain.reactions)
+    return Propensities(replace(space.jumps, chain=replace(chain, reactions=reactions)))
+
+
+@dataclass
+class _Batch:
+    constants: Floats
+    laws: Floats  # (particle, state)
+    attempts: Floats  # (particle, species): a bound on the mean number of jumps past its cap.
+    exact: Bools  # (particle,): no time step has left an error.
+
+
+class Propagator:
+    """A jump past a cap does not happen, but is counted: that count bounds the error it makes."""
+
+    def __init__(self, space: Space, queries: Sequence[Query]) -> None:
+        self.space = space
+        self._timeline = Timeline(space.model)
+        self._times = [float(query.time) for query in queries]
+        self._sizes = np.array([len(query.outcomes) for query in queries])
+        self._steady = space.model.steady_start and not space.model.division
+        self._cyclic = space.model.steady_start and not self._steady
+        self._truncation: Truncation | None = None
+        try:
+            self._truncation = Truncation(space.jumps)
+        except UnsupportedError:  # Uniformisation needs no factors.
+            if self._steady:
+                raise
+        self._ranks = self._truncation.ranks if self._truncation else np.arange(len(space))
+        self._order = np.argsort(self._ranks)
+        self._generator = self._build_generator()
+        self._before = propensities_before_start(space) if self._steady else space.propensities
+
+    def solve(self, constants: Floats, error: float) -> tuple[Floats, Floats]:
+        """(particle, outcome) probabilities, and (particle, species) attempts to pass the caps."""
+        timeline, last = self._timeline, max(self._times)
+        pieces = timeline.cut(constants, last, self._times)
+        invalid = np.isnan(pieces.edges[:, 0])
+        pieces.edges[invalid] = 0
+        starts, start_attempts = self._start(constants)
+        attempts = np.zeros_like(start_attempts)
+        starts[invalid] = np.nan
+
+        def at_level(level: int, rows: Ints, wanted: Bools) -> Attempt:
+            exact = np.full(len(rows), not timeline.smooth)
+            if self._cyclic:
+                starts[rows] = self._cycle_start(constants[rows], starts[rows], level, error, exact)
+            batch = _Batch(constants[rows], starts[rows], start_attempts[rows], exact)
+            found = self._observe(batch, pieces.take(rows), level)
+            attempts[rows] = batch.attempts
+            # A truncation that is plainly too small is not worth a finer mesh.
+            final = batch.exact | np.isnan(found).any(axis=1)
+            final |= (level > 0) & (batch.attempts.max(axis=1, initial=0) > 0.1)
+            with np.errstate(divide="ignore"):
+                return Attempt(np.log(np.abs(found)), final)
+
+        convergence = MIDPOINT if timeline.smooth else HIGH_ORDER
+        found = refine(
+            at_level, self._first_level(constants, pieces), self._sizes, error, convergence
+        )
+        return found, attempts
+
+    def _first_level(self, constants: Floats, pieces: Pieces) -> Ints:
+        model = self.space.model
+        typical = dict(
+            zip(model.species_names, self.space.states.mean(axis=0).tolist(), strict=True)
+        )
+        rates = [
+            r.rate.xreplace({s: typical[s.name] for s in r.rate.free_symbols if s.name in typical})
+            for r in model.reactions
+            if self._timeline.smooth and r.rate.has(TIME)
+        ]
+        return self._timeline.first_level(rates, constants, pieces)
+
+    def _start(self, constants: Floats) -> tuple[Floats, Floats]:
+        size, species = self.space.states.shape
+        if not (self._steady and self._truncation):
+            laws = np.zeros((len(constants), size))
+            laws[:, 0] = 1
+            return laws, np.zeros((len(constants), species))
+        before, jumps, truncation = self._before, self.space.jumps, self._truncation
+        columns = columns_of(self.space.model, constants)
+        slots = np.zeros(self.space.propensities.slot_count, dtype=np.int64)
+        slots[self.space.propensities.slots] = before.slots
+        coefficients = before.coefficients(columns, len(constants))[:, slots]
+        invalid = _clear_invalid(coefficients)
+        states = np.arange(size)
+        overflow = truncation.overflow_terms
+        sums = truncation.sums(
+            Terms(states, states, np.full(size, UNIT_SLOT), np.ones(size)),
+            replace(overflow, columns=overflow.columns + size),
+        )
+        found = truncation.expectations(coefficients, sums, size + species)
+        laws = found[:, :size].copy()
+        if invalid.any():
+            met = laws[:, jumps.sources] * invalid[:, self.space.propensities.slots]
+            laws[met.any(axis=1)] = np.nan
+        # What passes a cap stays beyond it no longer than the slowest reaction takes.
+        slowest = self.space.propensities.slowest_rates(coefficients)
+        return laws, found[:, size:] / slowest[:, None]
+
+    def _cycle_start(
+        self, constants: Floats, guesses: Floats, level: int, error: float, exact: Bools
+    ) -> Floats:
+        pieces = self._timeline.cut(constants, 0)
+        pieces.edges[np.isnan(pieces.edges)] = 0
+
+        def one_cycle(rows: Ints, laws: Floats) -> Floats:
+            attempts = np.zeros((len(rows), len(self.space.caps)))
+            batch = _Batch(constants[rows], laws.copy(), attempts, exact[rows])
+            self._follow(batch, pieces.take(rows), level, lambda marks: None)
+            exact[rows] = batch.exact
+            daughters = batch.laws.T
+            for halving in self.space.division:
+                daughters = halving @ daughters
+            return daughters.T
+
+        return fixed_point(one_cycle, guesses, error)
+
+    def _observe(self, batch: _Batch, pieces: Pieces, level: int) -> Floats:
+        readouts, first_stop = self.space.readouts, len(self.space.events)
+        found = np.full((len(batch.laws), self._sizes.sum()), np.nan)
+        columns = np.split(found, np.cumsum(self._sizes)[:-1], axis=1)
+
+        def read(query: int, rows: Ints) -> None:
+            columns[query][rows] = (readouts[query] @ batch.laws[rows].T)[:-1].T
+
+        def on_marks(marks: Ints) -> None:
+            for mark in np.unique(marks[marks >= first_stop]):
+                read(mark - first_stop, np.flatnonzero(marks == mark))
+
+        for query in np.flatnonzero(np.array(self._times) < 0):
+            read(query, np.arange(len(found)))
+        self._follow(batch, pieces, level, on_marks)
+        found[np.isnan(batch.laws).any(axis=1)] = np.nan
+        return found
+
+    def _follow(
+        self, batch: _Batch, pieces: Pieces, level: int, on_marks: Callable[[Ints], None]
+    ) -> None:
+        smooth = self._timeline.smooth
+        times = pieces.midpoints(SMOOTH_STEPS << level if smooth else 1)
+        lengths = np.diff(pieces.edges) / times.shape[2]
+        columns = columns_of(self.space.model, batch.constants)
+        for piece, marks in enumerate(pieces.marks.T):
+            for index, event in enumerate(self.space.events):
+                _fire(event, batch, np.flatnonzero(marks == index))
+            on_marks(marks)
+            for middles in times[:, piece].T if lengths[:, piece].any() else ():
+                values = columns | {TIME.name: middles[:, None]}
+                rates = self.space.propensities.coefficients(values, len(middles))
+                rates[lengths[:, piece] == 0] = 0
+                steps = 1 if smooth else _IMPLICIT_STEPS << level
+                self._advance(batch, rates * lengths[:, piece, None], steps)
+
+    def _advance(self, batch: _Batch, coefficients: Floats, steps: int) -> None:
+        invalid, count = _clear_invalid(coefficients), len(coefficients)
+        fastest = out_of_lanes(fastest_rates(self._generator, into_lanes(coefficients)), count)
+        # Lanes share their number of ticks, so like should sit with like.
+        rows = np.argsort(fastest, kind="stable")
+        laws = into_lanes(batch.laws[rows][:, self._order])
+        attempts = into_lanes(batch.attempts[rows])
+        groups, speeds = into_lanes(coefficients[rows]), into_lanes(fastest[rows, None])[:, 0]
+        exact = advance(self._generator, groups, speeds, steps, laws, attempts)
+        batch.laws[rows] = out_of_lanes(laws, count)[:, self._ranks]
+        batch.attempts[rows] = out_of_lanes(attempts, count)
+        batch.exact[rows] &= np.repeat(exact, laws.shape[2])[:count]
+        if invalid.any():  # `k * (10 - X)` is fine as long as X stops at 10.
+            met = (
+                batch.laws[:, self.space.jumps.sources] * invalid[:, self.space.propensities.slots]
+            )
+            batch.laws[met.any(axis=1)] = np.nan
+
+    def _build_generator(self) -> Generator:
+        jumps, propensities, size = self.space.jumps, self.space.propensities, len(self.space)
+        inside = jumps.targets >= 0
+        sources, targets = self._ranks[jumps.sources[inside]], self._ranks[jumps.targets[inside]]
+        slots, factors = propensities.slots[inside], propensities.factors[inside]
+        passing, species = np.nonzero(jumps.overflows())
+        passing = np.flatnonzero(~inside)[passing]
+        overflows = entries(
+            len(jumps.caps),
+            species,
+            self._ranks[jumps.sources[passing]],
+            propensities.slots[passing],
+            propensities.factors[passing],
+        )
+        inflows = entries(size, targets, sources, slots, factors)
+        if self._truncation is None:
+            return Generator(
+                inflows, overflows, inflows, Pattern(*[inflows.starts[:0]] * 4), np.inf
+            )
+        outflows = entries(
+            size,
+            np.r_[sources, np.arange(size)],
+            np.r_[targets, np.full(size, size)],
+            np.r_[slots, np.full(size, UNIT_SLOT)],
+            np.r_[factors, np.ones(size)],
+        )
+        pattern, work = self._truncation._system[1], float(self._truncation.operations)
+        return Generator(inflows, overflows, outflows, pattern, work)
+
+
+def _clear_invalid(coefficients: Floats) -> Bools:
+    invalid = ~((coefficients >= 0) & (coefficients < np.inf))
+    coefficients[invalid] = 0
+    return invalid
+
+
+def _fire(event: EventMap, batch: _Batch, rows: Ints) -> None:
+    if not rows.size:
+        return
+    laws = batch.laws[rows]
+    batch.attempts[rows] += np.abs(laws) @ event.overflows
+    laws[laws[:, event.invalid].any(axis=1)] = np.nan
+    batch.laws[rows] = (event.matrix @ laws.T).T + laws * (event.targets < 0)

@@ -1,0 +1,176 @@
+"""Advance laws on a state space through a time of constant rates, eight particles at once.
+
+Uniformisation is exact and never subtracts, but its cost grows with the fastest rate. Past the
+point where it is dearer, an L-stable method of order 7 takes over, which needs one factorisation.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from crnlang.arrays import Bools, Floats
+from crnlang.backends.cme.elimination import Entries, Pattern
+from crnlang.backends.cme.gth import _factor as factor
+from crnlang.backends.lanes import LANES, any_above, fill, larger, load, store
+from crnlang.jit import kernel
+
+MAX_WORK = 3e10  # Multiplications for one piece of time: about a minute.
+# exp(z) = R sum_j L_j(6) (1 - R)^j, with R = 1 / (1 - z / 6) and Laguerre polynomials L_j. Cut at
+# eight terms it is L-stable (Hairer and Wanner, Solving ODEs II, table IV.6.4).
+_POLE = 6.0
+_LAGUERRE = tuple(float(np.polynomial.Laguerre.basis(degree)(_POLE)) for degree in range(8))
+
+
+class Generator(NamedTuple):
+    """The jumps of a truncated chain. Their rates are `factor * coefficient[slot]`."""
+
+    inflows: Entries  # By target; a column is a source.
+    overflows: Entries  # By species: the jumps that its cap forbids.
+    # For implicit steps, and empty where their factors would be too large:
+    outflows: Entries  # By source, each with a unit rate out of the chain.
+    pattern: Pattern
+    factor_work: float
+
+
+@kernel
+def fastest_rates(generator: Generator, coefficients: Floats) -> Floats:
+    """(group, lane): the largest rate of leaving any state."""
+    fastest = np.zeros((len(coefficients), LANES))
+    leaving = np.empty((len(generator.inflows.starts) - 1, LANES))
+    for group in range(len(coefficients)):
+        _leaving_rates(generator.inflows, coefficients[group], leaving)
+        for state in range(len(leaving)):
+            store(fastest, group, larger(load(fastest, group), load(leaving, state)))
+    return fastest
+
+
+@kernel
+def _leaving_rates(inflows: Entries, coefficients: Floats, leaving: Floats) -> None:
+    leaving[:] = 0
+    for entry in range(len(inflows.columns)):
+        rate = fill(inflows.factors[entry]) * load(coefficients, inflows.slots[entry])
+        store(leaving, inflows.columns[entry], load(leaving, inflows.columns[entry]) + rate)
+
+
+@kernel
+def advance(
+    generator: Generator,
+    coefficients: Floats,
+    fastest: Floats,
+    steps: int,
+    laws: Floats,
+    attempts: Floats,
+) -> Bools:
+    """Advance each group of `laws` by unit time; returns whether that was exact for it.
+
+    `attempts` (group, species, lane) gains a bound on the mean number of forbidden jumps.
+    """
+    size = laws.shape[1]
+    jump_work = len(generator.inflows.columns) + 2.0 * size
+    solve_work = 2.0 * len(generator.pattern.lower_columns) + 4.0 * size
+    # An implicit result must be confirmed with more steps, and its solves wait on each other.
+    implicit_work = generator.factor_work + 4 * len(_LAGUERRE) * solve_work * (
+        steps + 4 * (steps > 1)
+    )
+    exact = np.ones(len(laws), dtype=np.bool_)
+    for group in range(len(laws)):
+        own, rate = coefficients[group], fastest[group].max()
+        work = (rate + 6 * math.sqrt(rate) + 10) * jump_work
+        if min(work, implicit_work) > MAX_WORK:
+            laws[group] = np.nan
+        elif work <= implicit_work:
+            _uniformise(generator, own, max(rate, 1e-3), laws[group], attempts[group])
+        else:
+            _step_implicitly(generator, own, steps, laws[group], attempts[group])
+            exact[group] = False
+    return exact
+
+
+@kernel
+def _count_attempts(
+    overflows: Entries, coefficients: Floats, law: Floats, time: float, attempts: Floats
+) -> None:
+    for species in range(len(attempts)):
+        flux = fill(0.0)
+        for entry in range(overflows.starts[species], overflows.starts[species + 1]):
+            rate = fill(overflows.factors[entry]) * load(coefficients, overflows.slots[entry])
+            flux += rate * load(law, overflows.columns[entry])
+        store(
+            attempts, species, load(attempts, species) + fill(time) * larger(flux, fill(0.0) - flux)
+        )
+
+
+@kernel
+def _uniformise(
+    generator: Generator, coefficients: Floats, rate: float, law: Floats, attempts: Floats
+) -> None:
+    """Sum over a Poisson number of ticks, until even the least likely state gains nothing."""
+    starts, sources, slots, factors = generator.inflows
+    staying, now, later = np.empty_like(law), law.copy(), np.empty_like(law)
+    _leaving_rates(generator.inflows, coefficients, staying)
+    tick = fill(1 / rate)
+    for state in range(len(law)):
+        store(staying, state, larger(fill(rate) - load(staying, state), fill(0.0)))
+        store(law, state, load(law, state) * fill(math.exp(-rate)))
+    ticks, gaining = 0, True
+    while gaining:
+        _count_attempts(generator.overflows, coefficients, now, 1 / max(rate, ticks), attempts)
+        ticks += 1
+        weight = fill(math.exp(ticks * math.log(rate) - rate - math.lgamma(ticks + 1)))
+        excess = fill(0.0)
+        for state in range(len(law)):
+            flow = load(staying, state) * load(now, state)
+            for entry in range(starts[state], starts[state + 1]):
+                jump = fill(factors[entry]) * load(coefficients, slots[entry])
+                flow += jump * load(now, sources[entry])
+            store(later, state, flow * tick)
+            gain = weight * flow * tick
+            store(law, state, load(law, state) + gain)
+            excess = larger(excess, gain - fill(1e-11) * load(law, state))
+        now, later = later, now
+        gaining = ticks < rate or any_above(excess, 1e-290)
+
+
+@kernel
+def _step_implicitly(
+    generator: Generator, coefficients: Floats, steps: int, law: Floats, attempts: Floats
+) -> None:
+    pattern, size = generator.pattern, len(law)
+    scaled = coefficients / (_POLE * steps)
+    scaled[0] = 1  # The unit rate out of the chain, which makes the factors those of 1 - z / 6.
+    lower = np.empty((len(pattern.lower_columns), LANES))
+    upper, scratch = np.empty_like(lower), np.zeros((3, size + 1, LANES))
+    factor(generator.outflows, pattern, scaled, lower, upper, scratch)
+    term, solved = np.empty_like(law), np.empty_like(law)
+    for _ in range(steps):
+        _solve(pattern, lower, upper, scratch[1], law, term)
+        _count_attempts(generator.overflows, coefficients, term, 0.5 / steps, attempts)
+        for state in range(size):
+            store(law, state, load(term, state))
+        for weight in _LAGUERRE[1:]:
+            _solve(pattern, lower, upper, scratch[1], term, solved)
+            for state in range(size):
+                store(term, state, load(term, state) - load(solved, state))
+                store(law, state, load(law, state) + fill(weight) * load(term, state))
+        _count_attempts(generator.overflows, coefficients, law, 0.5 / steps, attempts)
+
+
+@kernel
+def _solve(
+    pattern: Pattern, lower: Floats, upper: Floats, inverse: Floats, law: Floats, out: Floats
+) -> None:
+    lower_starts, lower_columns, upper_starts, upper_columns = pattern
+    for state in range(len(law)):
+        store(out, state, load(law, state))
+    for state in range(len(law)):
+        mass = load(out, state) * load(inverse, state)
+        store(out, state, mass)
+        for entry in range(upper_starts[state], upper_starts[state + 1]):
+            onward = upper_columns[entry]
+            store(out, onward, load(out, onward) + mass * load(upper, entry))
+    for state in range(len(law) - 1, -1, -1):
+        mass = load(out, state)
+        for entry in range(lower_starts[state], lower_starts[state + 1]):
+            back = lower_columns[entry]
+            store(out, back, load(out, back) + mass * load(lower, entry))
