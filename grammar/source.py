@@ -1,7 +1,7 @@
 """A model's text, and the way from a piece of its syntax tree back to a place in it."""
 
 import re
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from lark import Token, Tree
 
@@ -27,7 +27,6 @@ class Source:
     def span(self, node: Node) -> Span:
         """Where `node` is written, as far as the end of its first line."""
         first, last = _edge(node, 1), _edge(node, -1)
-        assert first.line and first.column and last.end_column
         text = self.lines[first.line - 1]
         start = first.column - 1
         end = last.end_column - 1 if last.line == first.line else len(text)
@@ -39,7 +38,7 @@ class Source:
         return ModelError(message, self.span(node), help)
 
 
-def _edge(node: Node, direction: int) -> Token:
+def _edge(node: Node, direction: int) -> Any:
     """The first token under `node`, or with a direction of -1 the last."""
     while isinstance(node, Tree):
         node = next(child for child in node.children[::direction] if _has_tokens(child))

@@ -1,16 +1,16 @@
 """Text to a syntax tree, by Lark's LALR parser, with syntax errors in a modeller's words."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import lark
 from lark import Token, UnexpectedToken
 
 from crnlang.errors import ModelError, closest
 from crnlang.grammar.lexer import RESERVED_WORDS, STATEMENT_WORDS, Lexer
-from crnlang.grammar.source import Branch, Source
+from crnlang.grammar.source import Branch, Node, Source
 
 _EXAMPLES = {
     "species": "species A = 10, B",
@@ -67,6 +67,24 @@ def syntax_tree(source: Source) -> Branch:
         return _parser().parse(lexer)
     except UnexpectedToken as error:
         raise _explain(error, source, lexer) from None
+
+
+def formula_tree(source: Source, names: Container[str]) -> Node:
+    """One expression, in which a reserved word among `names`, or any quoted text, is a name."""
+    lexer = Lexer(source, _terminals())
+    lexer.in_reaction = False
+    tokens: Any = [Token("DISTANCE", "")]  # The statement that is an expression and nothing else.
+    for token in lexer:
+        if token.type == "TEXT" or (token in RESERVED_WORDS and token in names):
+            token = token.update("NAME", token.strip('"'))
+        tokens += [token] * (token.type != "_NEWLINE")
+    try:
+        statement: Any = _parser().parse(tokens).children[0]
+    except UnexpectedToken as error:
+        if error.token.type != "$END":
+            raise source.error(f"`{error.token}` is out of place here", error.token) from None
+        raise ModelError("the expression is unfinished", source.file) from None
+    return cast(Node, statement.children[0])
 
 
 def _explain(error: UnexpectedToken, source: Source, lexer: Lexer) -> ModelError:

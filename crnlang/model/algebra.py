@@ -119,6 +119,11 @@ class Algebra:
     def __init__(self) -> None:
         self._shapes: dict[Expr, tuple[int, int]] = {}  # Size and depth.
 
+    def take(self, expression: Expr) -> Value:
+        """An expression from elsewhere, checked, as an operand."""
+        checked = self._checked(expression)
+        return _as_number(checked) if checked.is_Number else checked
+
     def add(self, *terms: Value) -> Value:
         return self._gather(sympy.Add, operator.add, 0, terms)
 
@@ -156,7 +161,7 @@ class Algebra:
             return self._build(function, *arguments)
         if function in (sympy.floor, sympy.ceiling, ex.Less, ex.LessOrEqual, ex.Equal):
             arguments = tuple(map(_dividing_last, arguments))
-        return self._value(function(*map(as_expression, arguments), evaluate=False))
+        return self.take(function(*map(as_expression, arguments), evaluate=False))
 
     def combine(self, function: Any, arguments: Sequence[Value]) -> Value:
         """A function of two, over any number of arguments, as a balanced and so shallow tree."""
@@ -191,7 +196,7 @@ class Algebra:
         if value in values:
             return values[value]
         if not value.args:
-            return self._value(value)
+            return self.take(value)
         return self.rebuild(value, [self.substitute(argument, values) for argument in value.args])
 
     def size(self, expression: Expr) -> int:
@@ -212,13 +217,9 @@ class Algebra:
     def _build(self, function: Any, *arguments: Value) -> Value:
         expressions = list(map(as_expression, arguments))
         try:
-            return self._value(function(*expressions))
+            return self.take(function(*expressions))
         except _ComplexError:
-            return self._value(function(*(held(e) if e.args else e for e in expressions)))
-
-    def _value(self, expression: Expr) -> Value:
-        checked = self._checked(expression)
-        return _as_number(checked) if checked.is_Number else checked
+            return self.take(function(*(held(e) if e.args else e for e in expressions)))
 
     def _checked(self, node: Expr) -> Expr:
         if node.is_Symbol or node in self._shapes:

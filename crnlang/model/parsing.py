@@ -1,15 +1,17 @@
 """From a model's text to the IR: names are declared first, so statements come in any order."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from crnlang.errors import ModelError
+from lark import Token, Tree
+
+from crnlang.errors import ModelError, suggestion
 from crnlang.grammar.source import Source
-from crnlang.grammar.syntax import syntax_tree
-from crnlang.model.expressions import symbol
+from crnlang.grammar.syntax import formula_tree, syntax_tree
+from crnlang.model.expressions import Expr, symbol
 from crnlang.model.families import Families, IndexOption, Scope
-from crnlang.model.lowering import Lowering
-from crnlang.model.namespace import Entry, Kind
+from crnlang.model.lowering import Lowering, Site
+from crnlang.model.namespace import CONSTANTS, Entry, Kind
 from crnlang.model.network import Model
 from crnlang.model.statements import Builder
 
@@ -47,6 +49,20 @@ def parse(
     lowering.names.check_columns()
     lowering.resolve_formulas()
     return Builder(lowering).build(statements, name, text)
+
+
+def parse_expression(text: str, names: Iterable[str], where: str = "--column") -> Expr:
+    """A function of `names`, such as a table's columns. An awkward name goes in double quotes."""
+    source, known = Source(text, where), dict.fromkeys(names)
+    tree = formula_tree(source, known)
+    lowering = Lowering(source, Families(source, Tree("block", []), {}))
+    for name in known:
+        lowering.names.declare(Entry(name, Kind.INPUT, tree, Scope(), symbol(name)))
+    for branch in Tree("formula", [tree]).iter_subtrees():
+        for name in branch.children[branch.data == "call" :]:
+            if isinstance(name, Token) and name.type == "NAME" and name not in known:
+                raise source.error(f"there is no `{name}`", name, suggestion(name, known))
+    return lowering.expression(tree, Site("the expression", CONSTANTS, Scope()))
 
 
 def _expanded(block: Any, scope: Scope, lowering: Lowering) -> Iterator[tuple[Any, Scope]]:

@@ -10,7 +10,7 @@ import sympy
 
 from crnlang.arrays import Ints
 from crnlang.model import expressions as ex
-from crnlang.model.algebra import Algebra, ExpressionError, Value, as_expression, is_number
+from crnlang.model.algebra import Algebra, ExpressionError, Value, as_expression, is_held, is_number
 from crnlang.model.expressions import TIME, Expr
 from crnlang.model.network import Model, TimedEvent
 
@@ -153,7 +153,7 @@ def crossing_time(left: Expr, right: Expr) -> Expr | None:
     """The time at which the two are equal, if their difference is linear in `t`."""
     gap = left - right
     timed = (node for node in gap.atoms(sympy.Function) if TIME in node.free_symbols)
-    if TIME not in gap.free_symbols or any(node.args[0] is not sympy.S.One for node in timed):
+    if TIME not in gap.free_symbols or not all(map(is_held, timed)):
         return None
     algebra = Algebra()
     try:
@@ -182,7 +182,7 @@ class _Limit(Algebra):
     def _smooth(self, node: Expr) -> Value:
         """`node` just before 0, with each jump in time decided."""
         if TIME not in node.free_symbols or not node.args:
-            return self.substitute(node, {})
+            return self.take(node)
         if isinstance(node, ex.Steps):
             return self._smooth(node.as_conditions())
         arguments = [self._smooth(argument) for argument in node.args]

@@ -1,0 +1,29 @@
+"""`crnlang check`: what a model holds, and what can be done with it."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from crnlang.cli.options import EngineOption, IndexOption, SetOption, parse_index, parse_set
+
+
+def check(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A .crn or SBML file.")],
+    set_: SetOption = None,
+    index: IndexOption = None,
+    engine: EngineOption = None,
+) -> None:
+    """Check a model, and list its species, reactions, conservation laws and usable methods.
+
+    \b
+    Example:
+      crnlang check telegraph.crn
+    """
+    from crnlang.workflow.checking import describe
+    from crnlang.workflow.loading import load
+    from crnlang.workflow.settings import with_settings
+
+    loaded = load(model, index=parse_index(index))
+    for line in describe(*with_settings([loaded], parse_set(set_), engine)):
+        print(line)

@@ -1,0 +1,1 @@
+"""A model for other programs and for readers: LaTeX, Graphviz, HTML, and its LP as MPS."""

@@ -1,0 +1,1 @@
+"""SBML in both directions, through python-libsbml."""

@@ -1,0 +1,107 @@
+"""The account of a model that `crnlang check` prints."""
+
+from collections.abc import Iterator, Sequence
+
+from crnlang.errors import CrnlangError, Span
+from crnlang.inference.protocols import Options
+from crnlang.model.algebra import Algebra, as_expression
+from crnlang.model.network import Input, Model, Parameter
+from crnlang.model.printing import Printer, name_text, number_text, scheme_text, sum_text
+from crnlang.model.structure import conservation_laws, is_stationary
+from crnlang.plugins import installed, load_plugin
+
+_WIDEST_COLUMN = 40
+
+Row = tuple[str, str]
+
+
+def describe(model: Model) -> Iterator[str]:
+    """Line by line, so that the network is shown before the methods, which are slow to import."""
+    printer = Printer(model.lets)
+    yield f"{model.name}: {_headline(model)}"
+    yield from _table(
+        "Species", [(name_text(s.name), f"= {printer.text(s.initial)}") for s in model.species]
+    )
+    yield from _table(
+        "Parameters", [(name_text(p.name), _parameter(p, printer)) for p in model.parameters]
+    )
+    yield from _table("Inputs", [(name_text(i.name), _input(i, printer)) for i in model.inputs])
+    yield from _table(
+        "Reactions", [(scheme_text(r), f"@ {printer.rate(r)}") for r in model.reactions]
+    )
+    yield from _table("Events", [(printer.event(event), "") for event in model.events])
+    laws = list(_conserved(model, printer))
+    yield from _table("Conservation laws", laws) if laws else ("", "Conservation laws: none")
+    yield from _table(
+        "Observables",
+        [
+            (
+                name_text(o.name),
+                f"~ {printer.law(o.noise)}" if o.noise else f"= {printer.text(o.value)}",
+            )
+            for o in model.observables
+        ],
+    )
+    yield from _table("Methods", [(name, _verdict(name, model)) for name in installed("method")])
+    if not model.fitted:
+        yield "\nTo fit a parameter, give it a prior: `param k ~ loguniform(0.1, 10)`"
+
+
+def _headline(model: Model) -> str:
+    reactions = f"{len(model.reactions)} reaction{'s' * (len(model.reactions) != 1)}"
+    parts = [f"{len(model.species)} species", reactions, f"{model.dynamics} dynamics"]
+    if model.division:
+        parts.append(f"dividing every {Printer(model.lets).text(model.division.period)}")
+    if model.steady_start:
+        parts.append("stationary" if is_stationary(model) else "from a steady start")
+    return ", ".join(parts)
+
+
+def _table(title: str, rows: Sequence[Row]) -> Iterator[str]:
+    if rows:
+        width = min(_WIDEST_COLUMN, max(len(left) for left, _ in rows))
+        yield "\n".join([f"\n{title}", *(f"  {a:{width}}  {b}".rstrip() for a, b in rows)])
+
+
+def _parameter(parameter: Parameter, printer: Printer) -> str:
+    parts = [] if parameter.value is None else [f"= {number_text(parameter.value)}"]
+    if parameter.prior:
+        from crnlang.model.priors import build_prior
+
+        parts.append(f"~ {printer.law(parameter.prior)}")
+        if smallest := getattr(build_prior(parameter.prior), "smallest", None):
+            parts.append(f"(smallest = {smallest:g})")
+    return " ".join(parts)
+
+
+def _input(given: Input, printer: Printer) -> str:
+    if given.law:
+        return f"~ {printer.law(given.law)}, drawn for each cell"
+    return "from the data" if given.value is None else f"= {number_text(given.value)}"
+
+
+def _conserved(model: Model, printer: Printer) -> Iterator[Row]:
+    algebra = Algebra()
+    initial = {s.name: algebra.take(s.initial) for s in model.species}
+    reset = {assignment.name for event in model.events for assignment in event.assignments}
+    reset.update(model.division.species if model.division else ())
+    for law in conservation_laws(model):
+        if reset.isdisjoint(law):
+            total = algebra.add(*(algebra.multiply(law[name], initial[name]) for name in law))
+            yield sum_text(law), f"= {printer.text(as_expression(total))}"
+        else:
+            yield (
+                sum_text(law),
+                "is constant between events" + " and divisions" * bool(model.division),
+            )
+
+
+def _verdict(name: str, model: Model) -> str:
+    try:
+        load_plugin("method", name)().check(model, None, Options())
+    except CrnlangError as error:
+        line = f" (line {error.where.line})" if isinstance(error.where, Span) else ""
+        return f"no: {error.message}{line}"
+    except ImportError as error:
+        return f"no: it is installed, but cannot be imported ({error})"
+    return "yes"

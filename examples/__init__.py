@@ -1,0 +1,1 @@
+"""The models and synthetic data that `crnlang new` copies."""
