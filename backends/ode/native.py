@@ -1,4 +1,4 @@
-"""Kernels that share one C struct, and call each other through the addresses in it.
+"""Kernels that share C structs, and call each other through the addresses in them.
 
 Numba optimises a callee again inside each of its callers, and keeps no helper on disk apart from
 them. Linked by address, each part of the solver compiles once for all models, and only when some
@@ -9,9 +9,10 @@ import ctypes
 import hashlib
 from collections.abc import Callable
 from functools import cache
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core.typing.templates import AttributeTemplate
@@ -23,62 +24,40 @@ from numba.extending import (
     models,
     register_model,
 )
+from numpy.typing import NDArray
 
+from crnlang.backends.ode.pointers import NUMBA_TYPES
 
-class Doubles(Protocol):
-    """A `double*`: no length, and no negative indices."""
-
-    def __getitem__(self, index: int) -> float: ...
-    def __setitem__(self, index: int, value: float) -> None: ...
-
-
-class Indices(Protocol):
-    """An `int64*`."""
-
-    def __getitem__(self, index: int) -> int: ...
-    def __setitem__(self, index: int, value: int) -> None: ...
-
-
-class Formula(Protocol):
-    """A generated function of the amounts, the constants and the time."""
-
-    def __call__(self, x: Doubles, k: Doubles, t: float, out: Doubles) -> None: ...
+Struct = TypeVar("Struct")
 
 
 class Part(Protocol):
-    """A kernel that takes the struct."""
+    """A kernel that takes a struct."""
 
     def __call__(self, run: Any) -> None: ...
-
-
-_DOUBLES = types.CPointer(types.float64)
-_BYTE_POINTER = ir.IntType(8).as_pointer()
-FORMULA = types.void(_DOUBLES, _DOUBLES, types.float64, _DOUBLES)
 
 
 class _StructType(types.Type):  # type: ignore[misc]
     """A pointer to a struct. The name holds the layout, so that a change expires cached code."""
 
+    def __init__(self, name: str, size: int) -> None:
+        super().__init__(name)
+        self.size = size
+
 
 @register_model(_StructType)  # type: ignore[untyped-decorator]
 class _StructModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, numba_type: _StructType) -> None:
-        super().__init__(manager, numba_type, _BYTE_POINTER)
+        super().__init__(manager, numba_type, ir.IntType(8).as_pointer())
 
 
-def define_struct(layout: type) -> tuple[type[ctypes.Structure], Callable[[Part], int]]:
-    """The ctypes form of a class's annotations, and a function from a kernel to its address."""
+def define_struct(layout: type) -> tuple[np.dtype[np.void], Callable[[Part], int]]:
+    """A class's annotations as a NumPy record, and a function from a kernel to its address."""
     fields = layout.__annotations__
+    record = np.dtype([(name, "f8" if kind is float else "i8") for name, kind in fields.items()])
     digest = hashlib.blake2b(repr(fields).encode(), digest_size=6).hexdigest()
-    struct = _StructType(f"{layout.__name__}{digest}")
-    kinds = {
-        int: types.int64,
-        float: types.float64,
-        Doubles: _DOUBLES,
-        Indices: types.CPointer(types.int64),
-        Formula: types.ExternalFunctionPointer(FORMULA, id),
-        Part: types.ExternalFunctionPointer(types.void(struct), id),
-    }
+    struct = _StructType(f"{layout.__name__}{digest}", record.itemsize)
+    kinds = NUMBA_TYPES | {Part: types.ExternalFunctionPointer(types.void(struct), id)}
     _expose({name: kinds[kind] for name, kind in fields.items()}, struct)
 
     @cache
@@ -86,9 +65,7 @@ def define_struct(layout: type) -> tuple[type[ctypes.Structure], Callable[[Part]
         options = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
         return numba.cfunc(types.void(struct), cache=True, **options)(part)
 
-    members = [(n, ctypes.c_double if k is float else ctypes.c_int64) for n, k in fields.items()]
-    memory = type(layout.__name__, (ctypes.Structure,), {"_fields_": members})
-    return memory, lambda part: int(compiled(part).address)
+    return record, lambda part: int(compiled(part).address)
 
 
 def _expose(kinds: dict[str, Any], struct: _StructType) -> None:
@@ -116,22 +93,23 @@ def _expose(kinds: dict[str, Any], struct: _StructType) -> None:
     lower_setattr_generic(struct)(write)
 
 
-def call(address: int, memory: ctypes.Structure) -> None:
-    """Run a kernel. ctypes releases the interpreter lock meanwhile."""
-    _ENTRY(address)(ctypes.addressof(memory))
-
-
 _ENTRY = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+
+
+def call(address: int, structs: NDArray[np.void]) -> None:
+    """Run a kernel on the first struct. ctypes releases the interpreter lock meanwhile."""
+    _ENTRY(address)(structs.ctypes.data)
+
 
 if TYPE_CHECKING:
 
-    def shifted(pointer: Doubles, count: int) -> Doubles: ...
+    def sibling(first: Struct, index: int) -> Struct: ...
 
 else:
 
     @intrinsic
-    def shifted(typing: Any, pointer: Any, count: Any) -> Any:
+    def sibling(typing: Any, first: Any, index: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return builder.gep(args[0], [args[1]])
+            return builder.gep(args[0], [builder.mul(args[1], args[1].type(first.size))])
 
-        return pointer(pointer, types.int64), generate
+        return first(first, types.int64), generate

@@ -1,20 +1,30 @@
 """A model's compiled functions, linked with the solver's, and the call that runs a batch."""
 
 import threading
-from dataclasses import dataclass, fields
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from crnlang.arrays import Floats, Ints
+from crnlang.backends.codegen import vector_math, vectors
 from crnlang.backends.codegen.cache import load_module
-from crnlang.backends.ode import driver, native, rosenbrock, steps, watchers
+from crnlang.backends.lanes import LANES
+from crnlang.backends.ode import control, driver, explicit, native, pointers, rosenbrock, watchers
 from crnlang.backends.ode.equations import Equations
-from crnlang.backends.ode.run import NEEDS_JACOBIAN, RunMemory, address_of
+from crnlang.backends.ode.run import DIALS, NEEDS_JACOBIAN, RUN, Run, address_of
 from crnlang.backends.ode.source import Source
 
+_ALWAYS = (
+    *(driver.begin_row, driver.pass_stop, driver.restart, driver.end_row, explicit.explicit_step),
+    *(control.plan_step, control.judge_step, control.take_step),
+    *(control.keep_signs, control.interpolate, control.probe_slope),
+)
+_STIFF = (rosenbrock.implicit_step, rosenbrock.factor, rosenbrock.substitute, rosenbrock.lay_curve)
+_VECTOR_MEMBERS = np.flatnonzero([kind is pointers.Column for kind in Run.__annotations__.values()])
 _linking = threading.Lock()
-_VECTORS = ("slope", "ahead", "slope_ahead", "slack", "anchor", "probe")
 
 
 @dataclass(frozen=True)
@@ -47,11 +57,11 @@ _ARRAYS = tuple(field.name for field in fields(Batch))
 
 @dataclass(frozen=True)
 class _Links:
-    """The members of `Run` that no batch changes, and what keeps their memory alive."""
+    """The lanes' structs, with the members that no batch changes."""
 
-    members: bytes
-    scratch: dict[str, int]  # The length of each vector.
-    tables: object = None
+    structs: NDArray[np.void]  # Vectors are offsets, until a call gives them memory.
+    length: int  # Of all the vectors.
+    tables: object = None  # Kept alive here.
 
 
 class Program:
@@ -80,62 +90,83 @@ class Program:
             batch.put(stiff, again)
 
     def _call(self, links: _Links, batch: Batch, request: dict[str, float]) -> None:
-        scratch = np.empty(sum(links.scratch.values()))
-        memory = RunMemory.from_buffer_copy(links.members)
-        address = scratch.ctypes.data
-        for name, length in links.scratch.items():
-            setattr(memory, name, address)
-            address += length * scratch.itemsize
+        scratch = np.zeros((links.length + 1) * LANES)
+        structs = links.structs.copy()
+        aligned = -(-scratch.ctypes.data // pointers.VECTOR_BYTES) * pointers.VECTOR_BYTES
+        structs.view(np.int64).reshape(LANES, -1)[:, _VECTOR_MEMBERS] += aligned
         for name in _ARRAYS:
-            setattr(memory, f"all_{name}", getattr(batch, name).ctypes.data)
+            structs[f"all_{name}"] = getattr(batch, name).ctypes.data
         for name, value in request.items():
-            setattr(memory, name, value)
-        memory.rows, memory.outputs = batch.paths.shape[:2]
-        memory.stop_count = batch.stops.shape[1]
-        memory.times_stride = batch.times.shape[1] if len(batch.times) > 1 else 0
-        native.call(address_of(driver.solve_rows), memory)
+            structs[name] = value
+        structs["rows"], structs["outputs"] = batch.paths.shape[:2]
+        structs["stop_count"] = batch.stops.shape[1]
+        structs["times_stride"] = batch.times.shape[1] if len(batch.times) > 1 else 0
+        native.call(address_of(driver.solve_rows), structs)
 
     @cached_property
     def _links(self) -> _Links:
         equations, source, model = self._equations, self._source, self._equations.model
-        n = len(model.species)
-        memory = RunMemory(size=n, width=self.width, clock=len(model.constant_names))
-        memory.events, memory.gaps = len(model.events), len(equations.gaps)
-        memory.summaries, memory.peaks = len(equations.watched), equations.has_peaks
-        memory.rates = _compile(source.rates())
-        memory.advance = address_of(driver.advance)
-        memory.explicit = address_of(steps.explicit_step)
-        for part in (steps.interpolate, steps.restart, steps.keep_signs):
-            setattr(memory, part.__name__, address_of(part))
-        if memory.events or memory.gaps:
-            memory.conditions = _compile(source.conditions())
-        if memory.events:
-            memory.assign, memory.react = _compile(source.assign()), address_of(watchers.react)
-        if memory.gaps:
-            memory.locate = address_of(watchers.locate)
-        if memory.summaries:
-            memory.watched, memory.score = _compile(source.watched()), _compile(source.score())
-            memory.summarise = address_of(watchers.summarise)
-        if memory.peaks:
-            memory.track = address_of(watchers.track)
+        n, events, gaps = len(model.species), len(model.events), len(equations.gaps)
+        members = {"size": n, "width": self.width, "clock": len(model.constant_names)}
+        members |= {"events": events, "gaps": gaps, "peaks": equations.has_peaks}
+        members |= {"summaries": len(equations.watched), **_addresses(*_ALWAYS)}
+        members["rates"] = _compile(source.rates(), wide=True)
+        if events or gaps:
+            members["conditions"] = _compile(source.conditions())
+        if events:
+            members |= {"assign": _compile(source.assign()), **_addresses(watchers.react)}
+        if gaps:
+            members |= _addresses(watchers.locate)
+        if equations.watched:
+            members |= {"watched": _compile(source.watched()), "score": _compile(source.score())}
+            members |= _addresses(watchers.summarise, watchers.track)
         address_of(driver.solve_rows)
-        watched = max(memory.events + memory.gaps, memory.summaries)
-        scratch = {"stages": 8 * n, "curve": 4 * n, "truths": watched, "samples": 4 * watched}
-        return _Links(bytes(memory), dict.fromkeys(_VECTORS, n) | scratch)
+        watched = max(events + gaps, len(equations.watched))
+        lengths = dict.fromkeys(
+            ("x", "slope", "ahead", "slope_ahead", "slack", "anchor", "probe"), n
+        )
+        lengths |= {"dials": DIALS, "k": self.width, "stages": 8 * n, "curve": 4 * n}
+        lengths |= {"truths": watched, "samples": 4 * watched}
+        return _extended(_Links(np.zeros(LANES, RUN), 0), members, lengths)
 
     def _link_stiff(self) -> _Links:
-        memory = RunMemory.from_buffer_copy(self._links.members)
         source, pattern = self._source.jacobian()
-        memory.jacobian, memory.has_implicit = _compile(source), 1
-        memory.implicit = address_of(rosenbrock.implicit_step)
-        for part in (rosenbrock.factor, rosenbrock.substitute, rosenbrock.lay_curve):
-            setattr(memory, part.__name__, address_of(part))
-        for table in fields(pattern):
-            setattr(memory, table.name, getattr(pattern, table.name).ctypes.data)
+        members = {
+            "jacobian": _compile(source, wide=True),
+            "has_implicit": 1,
+            **_addresses(*_STIFF),
+        }
+        members |= {part.name: getattr(pattern, part.name).ctypes.data for part in fields(pattern)}
         count = len(pattern.columns)
-        matrices = {"derivatives": count + memory.size, "factors": count}
-        return _Links(bytes(memory), self._links.scratch | matrices, pattern)
+        lengths = {"derivatives": count + len(pattern.order), "factors": count}
+        return replace(_extended(self._links, members, lengths), tables=pattern)
 
 
-def _compile(source: str) -> int:
-    return int(load_module(source, helpers=(native,)).compiled.address)
+def _extended(links: _Links, members: dict[str, int], lengths: dict[str, int]) -> _Links:
+    structs, used = links.structs.copy(), links.length
+    for name, value in members.items():
+        structs[name] = value
+    for name, length in lengths.items():
+        structs[name] = 8 * (used * LANES + np.arange(LANES))
+        used += length
+    return _Links(structs, used)
+
+
+def _addresses(*parts: Callable[[Run], None]) -> dict[str, int]:
+    return {part.__name__: address_of(part) for part in parts}
+
+
+def _compile(source: str, wide: bool = False) -> int:
+    """The address of the `PARTS` in `source`, for one lane or for all."""
+    module = load_module(
+        "from numba import cfunc\n"
+        f"from {pointers.__name__} import FORMULA, WIDE_FORMULA, traced\n"
+        f"from {vector_math.__name__} import {', '.join(vector_math.__all__)}\n\n"
+        f"{source}\n"
+        f"inlined = traced(PARTS, wide={wide})\n\n"
+        f"@cfunc({'WIDE_' * wide}FORMULA, cache=True, error_model='numpy')\n"
+        "def entry(x, k, t, out):\n"
+        "    inlined(x, k, t, out)\n",
+        helpers=(pointers, vectors, vector_math),
+    )
+    return int(module.entry.address)

@@ -1,15 +1,14 @@
-"""One step of the stiff method: Rodas5P (Steinebach 2023, BIT Numerical Mathematics 63:27).
+"""A stiff step in all lanes: Rodas5P (Steinebach 2023, BIT Numerical Mathematics 63:27).
 
 The matrix is factored in a fixed sparse pattern without pivoting, as is usual for chemical
 kinetics: a poor pivot shows as a large error, and the shorter step then strengthens the diagonal.
 """
 
-import math
-
 import numpy as np
 
-from crnlang.backends.ode.native import shifted
-from crnlang.backends.ode.run import Run
+from crnlang.backends.lanes import fill
+from crnlang.backends.ode.pointers import all_lanes, finite_or_zero, shifted
+from crnlang.backends.ode.run import CURVE_ERROR, ERROR, LENGTH, NOW, SQUARED_RATE, START, Run
 
 _GAMMA = 0.21193756319429014
 _STAGES = 8
@@ -59,91 +58,94 @@ _IN_CURVE = np.array([
 
 
 def implicit_step(run: Run) -> None:
-    """As `explicit_step`, for a stiff system."""
-    n, h, x, k, stages, ahead = run.size, run.h, run.x, run.k, run.stages, run.ahead
-    t, dt, carried, per_h = run.t * run.pace, h * run.pace, run.slope_ahead, 1 / h
-    run.jacobian(x, k, t, run.derivatives)
+    """As `explicit_step`, for stiff systems."""
+    n, dials, x, k = run.size, all_lanes(run.dials), all_lanes(run.x), all_lanes(run.k)
+    stages, ahead, carried = all_lanes(run.stages), all_lanes(run.ahead), all_lanes(run.slope_ahead)
+    t, dt, per_h = dials[START] * run.pace, dials[LENGTH] * run.pace, 1 / dials[LENGTH]
+    dials[NOW] = t
+    run.jacobian(x, k, dials, all_lanes(run.derivatives))
     run.factor(run)
-    by_time = shifted(run.derivatives, run.starts[n])
+    by_time, first_slope = shifted(all_lanes(run.derivatives), run.starts[n]), all_lanes(run.slope)
     for i in range(n):
-        if not abs(by_time[i]) < math.inf:
-            by_time[i] = 0.0
-        stages[i] = run.slope[i] + dt * _GAMMA * by_time[i]
+        by_time[i] = dt * finite_or_zero(by_time[i])
+        stages[i] = first_slope[i] + _GAMMA * by_time[i]
     run.unknown = stages
     run.substitute(run)
     first = 0
     for stage in range(1, _STAGES):
         for i in range(n):
-            state, slope = x[i], 0.0
+            state, slope = x[i], fill(0.0)
             for earlier in range(stage):
                 value = stages[earlier * n + i]
                 state += _IN_STATE[first + earlier] * value
                 slope += _IN_SLOPE[first + earlier] * value
             ahead[i] = state
-            carried[i] = slope * per_h + dt * _DRIFTS[stage] * by_time[i]
+            carried[i] = slope * per_h + _DRIFTS[stage] * by_time[i]
         first += stage
         unknown = run.unknown = shifted(stages, stage * n)
-        run.rates(ahead, k, t + _NODES[stage] * dt, unknown)
+        dials[NOW] = t + _NODES[stage] * dt
+        run.rates(ahead, k, dials, unknown)
         for i in range(n):
             unknown[i] += carried[i]
         run.substitute(run)
 
-    miss, error, most = run.unknown, 0.0, 2 / run.floor
+    miss, slack, error, most = run.unknown, all_lanes(run.slack), fill(0.0), 2 / run.floor
     for i in range(n):
         ahead[i] += miss[i]
-    run.rates(ahead, k, t + dt, run.slope_ahead)
+    slope_ahead = all_lanes(run.slope_ahead)
+    run.rates(ahead, k, dials, slope_ahead)
     for i in range(n):
-        slack = run.slack[i]
-        scaled = miss[i] / (slack + min(run.relative * abs(ahead[i]), most * slack))
-        error += scaled * scaled + 0.0 * run.slope_ahead[i]  # NaN if the slope is not finite.
-    run.error = error
-    if run.dense and error < math.inf:
+        scaled = miss[i] / (slack[i] + min(run.relative * abs(ahead[i]), most * slack[i]))
+        error += scaled * scaled + 0.0 * slope_ahead[i]  # NaN if the slope is not finite.
+    dials[ERROR] = error
+    if run.any_dense:
         run.lay_curve(run)
 
 
 def lay_curve(run: Run) -> None:
-    """Fill `curve`, and count its own error at the midpoint as the step's.
+    """Fill `curve`, and estimate its own error from its defect at the midpoint.
 
     A species that is slaved to others is right at both ends of any step, however long, so the
     method's estimate says nothing about the values in between.
     """
-    n, h, x, stages, middle = run.size, run.h, run.x, run.stages, run.probe
+    n, dials, x, ahead = run.size, all_lanes(run.dials), all_lanes(run.x), all_lanes(run.ahead)
+    stages, middle, curve = all_lanes(run.stages), all_lanes(run.probe), all_lanes(run.curve)
     for i in range(n):
-        c = shifted(run.curve, 4 * i)
-        c1 = c2 = c3 = 0.0
+        c = shifted(curve, 4 * i)
+        c1 = c2 = c3 = fill(0.0)
         for stage in range(_STAGES):
             value = stages[stage * n + i]
             c1 += _IN_CURVE[stage] * value
             c2 += _IN_CURVE[_STAGES + stage] * value
             c3 += _IN_CURVE[2 * _STAGES + stage] * value
-        c[0], c[1], c[2], c[3] = run.ahead[i] - x[i], c1, c2, c3
+        c[0], c[1], c[2], c[3] = ahead[i] - x[i], c1, c2, c3
         middle[i] = x[i] + 0.5 * c[0] + 0.25 * c1 + 0.125 * c2 + 0.0625 * c3
     defect = run.unknown = stages
-    run.rates(middle, run.k, (run.t + 0.5 * h) * run.pace, defect)
+    dials[NOW] = (dials[START] + 0.5 * dials[LENGTH]) * run.pace
+    run.rates(middle, all_lanes(run.k), dials, defect)
+    per_h, slack, error = 1 / dials[LENGTH], all_lanes(run.slack), fill(0.0)
     for i in range(n):
-        c = shifted(run.curve, 4 * i)
-        defect[i] -= (c[0] + 0.25 * (c[2] + c[3])) / h
+        c = shifted(curve, 4 * i)
+        defect[i] -= (c[0] + 0.25 * (c[2] + c[3])) * per_h
     run.substitute(run)
-    error = 0.0
     for i in range(n):
-        scaled = defect[i] / (run.slack[i] + run.relative * max(abs(x[i]), abs(run.ahead[i])))
+        scaled = defect[i] / (slack[i] + run.relative * max(abs(x[i]), abs(ahead[i])))
         error += scaled * scaled
-    if not error <= run.error:
-        run.error = error
+    dials[CURVE_ERROR] = error
 
 
 def factor(run: Run) -> None:
     """LU of `1 / (gamma h) - J`, with the reciprocals of the pivots on the diagonal."""
     starts, columns, diagonals = run.starts, run.columns, run.diagonals
-    jacobian, factors, row = run.derivatives, run.factors, run.probe
-    shift, rate = 1 / (_GAMMA * run.h), 0.0
+    jacobian, factors = all_lanes(run.derivatives), all_lanes(run.factors)
+    row, dials = all_lanes(run.probe), all_lanes(run.dials)
+    shift, rate = 1 / (_GAMMA * dials[LENGTH]), fill(0.0)
     for position in range(run.size):
         i = run.order[position]
         for slot in range(starts[i], starts[i + 1]):
             # An infinite slope, such as that of a root at zero, is left to the error control.
-            row[columns[slot]] = -jacobian[slot] if abs(jacobian[slot]) < math.inf else 0.0
-        if abs(row[i]) > rate:
-            rate = abs(row[i])
+            row[columns[slot]] = 0.0 - finite_or_zero(jacobian[slot])
+        rate = max(rate, abs(row[i]))
         row[i] += shift
         for slot in range(starts[i], diagonals[i]):
             j = columns[slot]
@@ -154,13 +156,13 @@ def factor(run: Run) -> None:
         row[i] = 1 / row[i]
         for slot in range(starts[i], starts[i + 1]):
             factors[slot] = row[columns[slot]]
-    run.rate = rate
+    dials[SQUARED_RATE] = rate * rate
 
 
 def substitute(run: Run) -> None:
     """Solve with the factors, in place in `unknown`."""
     order, starts, columns, diagonals = run.order, run.starts, run.columns, run.diagonals
-    factors, values, n = run.factors, run.unknown, run.size
+    factors, values, n = all_lanes(run.factors), run.unknown, run.size
     for position in range(n):
         i = order[position]
         value = values[i]

@@ -1,10 +1,14 @@
-"""The memory that the solver's kernels share while they work through a batch."""
+"""The memory of the solver's kernels: one `Run` for each lane, each working on its own row."""
 
-from crnlang.backends.ode.native import Doubles, Formula, Indices, Part, define_struct
+from crnlang.backends.ode.native import Part, define_struct
+from crnlang.backends.ode.pointers import Column, Doubles, Formula, Indices, Rows, WideFormula
 
 # How a row ends.
 DONE, NOT_FINITE, STALLED, TOO_MANY_STEPS, TOO_MANY_EVENTS, UNSETTLED, BAD_AMOUNT = range(7)
 NEEDS_JACOBIAN = 7  # Stiff, and the stiff method is not compiled yet: the caller tries again.
+
+# What a lane needs next.
+EMPTY, AT_STOP, STEPPING = range(3)
 
 
 class Run:
@@ -19,28 +23,34 @@ class Run:
     gaps: int  # Functions whose sign decides a trigger.
     summaries: int  # Their initial, final and peak values fill the slots after the clock.
     peaks: int  # Whether any peak is wanted.
-    rates: Formula
-    jacobian: Formula  # Fills `derivatives`, and then `size` derivatives by time.
+    rates: WideFormula
+    jacobian: WideFormula  # Fills `derivatives`, and then `size` derivatives by time.
     conditions: Formula  # Of each event, then the gaps.
     assign: Formula  # Runs the events that are flagged in `out`.
     watched: Formula  # The argument of each summary.
     score: Formula  # The distance and the goal.
 
-    # The parts of the solver. Those that the model does not need are null.
-    advance: Part
-    explicit: Part
-    implicit: Part
+    # The parts of the solver, by their functions' names. Those that no row needs are null.
+    begin_row: Part
+    end_row: Part
+    pass_stop: Part
+    restart: Part
+    plan_step: Part
+    judge_step: Part
+    take_step: Part
+    keep_signs: Part
+    interpolate: Part
+    probe_slope: Part
+    explicit_step: Part
     has_implicit: int
+    implicit_step: Part
     factor: Part
     substitute: Part
     lay_curve: Part
-    interpolate: Part
-    restart: Part
-    keep_signs: Part
     react: Part
     locate: Part
-    track: Part
     summarise: Part
+    track: Part
 
     # The sparse matrix of the stiff method; see `sparsity.Pattern`.
     order: Indices
@@ -57,9 +67,9 @@ class Run:
     origin: float  # Switches and events read the time `origin + pace * t`.
     pace: float  # 1, or 0 where time stands still, just before zero.
     outputs: int
-    all_times: Doubles  # (row, output): ascending, and then infinity.
-    times_stride: int  # 0 where the rows share their times.
     stop_count: int
+    times_stride: int  # 0 where the rows share their times.
+    all_times: Doubles  # (row, output): ascending, and then infinity.
     all_x: Doubles  # (row, species), replaced by the last state.
     all_k: Doubles
     all_scales: Doubles  # (row, species): the size that each species is expected to reach.
@@ -71,10 +81,11 @@ class Run:
     all_statuses: Indices
 
     # The row in hand.
-    x: Doubles
-    k: Doubles
+    phase: int
+    row: int
     scales: Doubles
     largest: Doubles
+    stops: Doubles
     times: Doubles
     path: Doubles
     written: int  # Outputs so far.
@@ -85,34 +96,47 @@ class Run:
     steps: int
     firings: int
     begun: int
-    stiff: int
     settled: int
+    last_stop: float
+    still_since: float
     fastest: float  # The fastest rate of relaxation so far.
 
     # The step in hand.
+    stiff: int
+    votes: float  # For the other method, which takes over at 1.
+    patience: float
     h: float
     proposal: float  # The next step's length, before any stop cuts it.
-    dense: int  # Whether the method must fill `curve`.
+    growth: float  # How much longer than this one the next step may be.
+    forced: int  # Successive steps that were taken despite their error.
+    dense: int  # Whether the step needs its `curve`.
+    any_dense: int  # In the first lane: whether any step does.
     error: float  # Squared, in units of the tolerance.
     rate: float  # An estimate of the Jacobian's largest eigenvalue.
     reached: float  # Where the step ends: earlier than `t + h` after a trigger.
     triggered: int
-    asked: float  # The time for `interpolate`.
+    asked: float  # The time for `interpolate` and `probe_slope`.
 
-    # Scratch.
-    slope: Doubles
-    ahead: Doubles
-    slope_ahead: Doubles
-    slack: Doubles  # The absolute tolerance of each species.
-    anchor: Doubles  # The state when it last moved by more than the tolerance.
-    probe: Doubles
-    unknown: Doubles  # The vector that `substitute` solves for, in place.
-    stages: Doubles
-    curve: Doubles  # x(t + s h) = x + s (c0 + (1 - s) (c1 + s (c2 + s c3)))
-    derivatives: Doubles
-    factors: Doubles
-    truths: Doubles
-    samples: Doubles
+    # Vectors. The methods step all lanes at once, given the first lane's `Run`.
+    dials: Column  # What the methods are told and tell, by the indices below.
+    x: Column
+    k: Column
+    slope: Column
+    ahead: Column
+    slope_ahead: Column
+    slack: Column  # The absolute tolerance of each species.
+    anchor: Column  # The state when it last moved by more than the tolerance.
+    probe: Column
+    stages: Column
+    curve: Column  # x(t + s h) = x + s (c0 + (1 - s) (c1 + s (c2 + s c3)))
+    derivatives: Column
+    factors: Column
+    truths: Column
+    samples: Column
+    unknown: Rows  # What `substitute` solves for, in place.
 
 
-RunMemory, address_of = define_struct(Run)
+DIALS = 6
+NOW, START, LENGTH, ERROR, CURVE_ERROR, SQUARED_RATE = range(DIALS)
+
+RUN, address_of = define_struct(Run)

@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from crnlang.arrays import Bools, Floats, Ints
+from crnlang.backends.lanes import LANES
 from crnlang.backends.ode.cycles import settle_cycles
 from crnlang.backends.ode.equations import Equations
 from crnlang.backends.ode.failures import NO_CYCLE, NO_STEADY_START, PAST_PERIOD, explain
@@ -21,8 +22,9 @@ from crnlang.model.network import Definition, Model
 _FOREVER = 1e30
 _JUST_BEFORE_ZERO = -1e-300
 _MAX_RESCALINGS = 3
-_ROWS_PER_CALL = 2048  # An interrupt is seen between calls.
-_LEAST_SHARED = 256  # Rows times species; for less, starting threads costs more than it saves.
+_RETRY_STEPS = 1_000_000
+_ROWS_PER_CALL = 4096  # An interrupt is seen between calls.
+_LEAST_SHARED = 512  # Rows times species; for less, starting threads costs more than it saves.
 
 
 @dataclass(frozen=True)
@@ -130,8 +132,8 @@ class OdeSolver:
         batch = self._new_batch(constants, times)
         batch.ends[:] = _FOREVER if ends is None else ends
         rows, size = batch.x.shape
-        shares = 4 * workers if workers > 1 and rows * size >= _LEAST_SHARED else 1
-        parts = slices(rows, min(_ROWS_PER_CALL, rows // shares + 1))
+        shares = workers if workers > 1 and rows * size >= _LEAST_SHARED else 1
+        parts = slices(rows, min(_ROWS_PER_CALL, max(LANES, -(-rows // shares))))
 
         def work(part: slice) -> None:
             self._start_and_run(batch.take(part), accuracy, settle=ends is None)
@@ -237,7 +239,7 @@ class OdeSolver:
             rows = np.flatnonzero(coarse.any(axis=1))
             again = batch.take(rows)
             again.x[:], again.ends[:], again.largest[:] = x[rows], ends[rows], 0
-            self._program.run(again, request)
+            self._program.run(again, request | {"max_steps": min(accuracy.max_steps, _RETRY_STEPS)})
             # A species that is only rounding noise cannot be followed to a relative accuracy.
             better = np.flatnonzero(again.statuses == DONE)
             batch.put(rows[better], again.take(better))

@@ -1,46 +1,28 @@
 """The generated part of the solver: rates, their Jacobian, events and summaries.
 
-Where many reactions have one shape, they become one loop over a table. Differentiating and
-compiling then take a time that follows the number of shapes, not of reactions.
+Each is the source of `PARTS`, a list of functions of `(x, k, t, out)` to be run in turn.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from functools import cache
+from typing import NamedTuple
 
 import sympy
 
-from crnlang.backends.codegen.printer import PRELUDE, Printer, indented, literal
-from crnlang.backends.ode.equations import CLOCK, Equations
+from crnlang.backends.codegen.printer import Printer, indented
+from crnlang.backends.ode.equations import Equations
 from crnlang.backends.ode.sparsity import Pattern, lu_pattern
+from crnlang.backends.threads import slices
 from crnlang.model import expressions as ex
-from crnlang.model.expressions import TIME, Expr, symbol
+from crnlang.model.expressions import Expr, symbol
 
-_MOST_UNROLLED = 40  # Reactions. Straight-line code is faster to run, and slower to compile.
-_LEAST_LOOPED = 3
-_HEADER = f"""{PRELUDE}from numba import cfunc
-from numpy import array
-from crnlang.backends.ode.native import FORMULA
-formula = cfunc(FORMULA, cache=True, error_model="numpy", fastmath={{"contract"}}, _nrt=False)
-"""
+_TERMS_PER_PART = 32
 
 
-@dataclass(frozen=True)
-class _Member:
-    leaves: tuple[Expr, ...]  # What stands in each of the shape's holes.
-    targets: tuple[int, ...]  # The species that it changes.
-
-
-@dataclass
-class _Shape:
-    flux: Expr
-    holes: tuple[Expr, ...]  # Named `x0`, `x1` for species and `k0`, `k1` for constants.
-    changes: tuple[int, ...]
-    members: list[_Member] = field(default_factory=list)
-
-
-# An expression of a shape's holes, and for each member the slots of `out` that it is added to,
-# one for each of the shape's changes.
-_Sum = tuple[_Shape, Expr, list[list[int]]]
+class _Term(NamedTuple):
+    value: Expr
+    sources: Mapping[str, str]  # Of its symbols.
+    targets: Mapping[int, int]  # The slots of `out` that it is added to, and how many times.
 
 
 class Source:
@@ -48,145 +30,105 @@ class Source:
         self._equations = equations
         self._model = equations.model
         self._species = {name: i for i, name in enumerate(self._model.species_names)}
-        self._looped = len(equations.fluxes) > _MOST_UNROLLED
-        self._shapes = self._sort_by_shape()
-        self._index = {name: i for i, name in enumerate(equations.slots)} | self._species
-        self._slots = {"t": "t"} | {
-            name: f"{'x' if name in self._species else 'k'}[{i}]" for name, i in self._index.items()
-        }
+        self._slots = {name: f"k[{i}]" for i, name in enumerate(equations.slots)} | {"t": "t"}
+        self._slots |= {name: f"x[{i}]" for name, i in self._species.items()}
+        self._changes = [
+            {self._species[name]: count for name, count in reaction.change.items()}
+            for reaction in self._model.reactions
+        ]
 
     def rates(self) -> str:
-        sums = [(s, s.flux, [list(m.targets) for m in s.members]) for s in self._shapes]
-        return self._summing("rates", sums, len(self._species))
+        pairs = zip(self._equations.fluxes, self._changes, strict=True)
+        terms = [_Term(flux, self._slots, changes) for flux, changes in pairs if changes]
+        return _summing(terms, zeroed=range(len(self._species)))
 
     def jacobian(self) -> tuple[str, Pattern]:
         """Its output follows the pattern's slots, and ends with the derivatives by time."""
-        slopes = [
-            (shape, j, slope)
-            for shape in self._shapes
-            for j, hole in enumerate(shape.holes)
-            if hole.name.startswith("x") and (slope := _derivative(shape.flux, hole)) != 0
+        size = len(self._species)
+        columns = self._species | {"t": size}
+        slopes = []
+        for flux, changes in zip(self._equations.fluxes, self._changes, strict=True):
+            shape, holes = _shape_of(flux)
+            sources = {hole.name: self._slots[name] for name, hole in holes.items()}
+            for name, hole in holes.items():
+                if name in columns and (slope := _derivative(shape, hole)) != 0:
+                    slopes.append((slope, sources, changes, columns[name]))
+        pattern = lu_pattern(size, ((i, j) for *_, rows, j in slopes if j < size for i in rows))
+        count = len(pattern.columns)
+        slots = pattern.slots() | {(row, size): count + row for row in range(size)}
+        terms = [
+            _Term(slope, sources, {slots[row, column]: n for row, n in changes.items()})
+            for slope, sources, changes, column in slopes
         ]
-
-        def places(shape: _Shape, j: int) -> list[list[tuple[int, int]]]:
-            return [[(i, self._index[m.leaves[j].name]) for i in m.targets] for m in shape.members]
-
-        entries = (place for shape, j, _ in slopes for row in places(shape, j) for place in row)
-        pattern = lu_pattern(len(self._species), entries)
-        slots, count = pattern.slots(), len(pattern.columns)
-        sums = [(s, d, [[slots[p] for p in row] for row in places(s, j)]) for s, j, d in slopes]
-        sums += [
-            (s, _derivative(s.flux, TIME), [[count + i for i in m.targets] for m in s.members])
-            for s in self._shapes
-            if s.flux.has(TIME)
-        ]
-        return self._summing("jacobian", sums, count + len(self._species)), pattern
+        # The slots that only the factors fill start at zero, and stay so.
+        return _summing(terms, zeroed=range(count, count + size)), pattern
 
     def conditions(self) -> str:
-        return self._listing("conditions", [*self._equations.conditions, *self._equations.gaps])
+        return self._listing([*self._equations.conditions, *self._equations.gaps])
 
     def watched(self) -> str:
-        return self._listing("watched", self._equations.watched)
+        return self._listing(self._equations.watched)
 
     def score(self) -> str:
-        return self._listing("score", self._equations.scores)
+        return self._listing(self._equations.scores)
 
     def assign(self) -> str:
         lines = []
         for number, event in enumerate(self._model.events):
             printer = Printer(self._slots, prefix=f"e{number}_")
-            stores = [
-                f"{self._slots[a.name]} = {printer.number(a.value)}" for a in event.assignments
-            ]
-            lines.append(f"if out[{number}] != 0.0:")
-            lines += [f"    {line}" for line in (*printer.lines, *stores, "pass")]
-        return _module("assign", lines)
+            values = {self._slots[a.name]: printer.number(a.value) for a in event.assignments}
+            lines += printer.lines
+            lines += [f"{x} = select(out[{number}] != 0.0, {v}, {x})" for x, v in values.items()]
+        return _formula(lines)
 
-    def _listing(self, name: str, expressions: Iterable[Expr]) -> str:
+    def _listing(self, expressions: Iterable[Expr]) -> str:
         printer = Printer(self._slots)
         stores = [f"out[{i}] = {printer.number(e)}" for i, e in enumerate(expressions)]
-        return _module(name, [*printer.lines, *stores])
-
-    def _summing(self, name: str, sums: Sequence[_Sum], size: int) -> str:
-        printer = Printer(self._slots)
-        terms: dict[int, list[tuple[float, str]]] = {}
-        loops: dict[int, list[_Sum]] = {}
-        for shape, expression, slots in sums:
-            if self._looped and len(shape.members) >= _LEAST_LOOPED:
-                loops.setdefault(id(shape), []).append((shape, expression, slots))
-                continue
-            for member, targets in zip(shape.members, slots, strict=True):
-                leaves = dict(zip(shape.holes, member.leaves, strict=True))
-                value = printer.number(expression.xreplace(leaves))
-                for target, change in zip(targets, shape.changes, strict=True):
-                    terms.setdefault(target, []).append((change, value))
-        # The slots that nothing adds to still need their zero.
-        filled = sorted(terms) if self._looped else range(size)
-        stores = [f"out[{i}] = {printer.total(terms.get(i, []))}" for i in filled]
-        clear = [f"for i in range({size}):", "    out[i] = 0.0"] if self._looped else []
-        lines, tables = [*printer.lines, *clear, *stores], []
-        for number, group in enumerate(loops.values()):
-            table, loop = self._loop(f"TABLE{number}", group)
-            tables.append(table)
-            lines += loop
-        return _module(name, lines, tables)
-
-    def _loop(self, table: str, sums: Sequence[_Sum]) -> tuple[str, list[str]]:
-        shape = sums[0][0]
-        rows = [[self._index[leaf.name] for leaf in member.leaves] for member in shape.members]
-        slots = {h.name: f"{h.name[0]}[{table}[i, {j}]]" for j, h in enumerate(shape.holes)}
-        shared = {name: self._slots[name] for name in ("t", CLOCK.name)}
-        printer, stores = Printer(slots | shared, prefix=f"{table.lower()}_"), []
-        for _, expression, targets in sums:
-            value = printer.number(expression)
-            for column, change in enumerate(shape.changes, start=len(rows[0])):
-                stores.append(f"out[{table}[i, {column}]] += {literal(change)} * {value}")
-            rows = [row + more for row, more in zip(rows, targets, strict=True)]
-        body = [f"    {line}" for line in (*printer.lines, *stores)]
-        return f"{table} = array({rows}, 'uint32')\n", [f"for i in range({len(rows)}):", *body]
-
-    def _sort_by_shape(self) -> list[_Shape]:
-        shapes: dict[tuple[Expr, tuple[int, ...]], _Shape] = {}
-        for reaction, flux in zip(self._model.reactions, self._equations.fluxes, strict=True):
-            changes = sorted((count, self._species[n]) for n, count in reaction.change.items())
-            if not changes:
-                continue
-            holes: dict[Expr, Expr] = {}
-            key = (self._punch(flux, holes), tuple(count for count, _ in changes))
-            shape = shapes.setdefault(
-                key, _Shape(key[0], tuple(sorted(holes.values(), key=str)), key[1])
-            )
-            leaves: Mapping[Expr, Expr] = {hole: leaf for leaf, hole in holes.items()}
-            targets = tuple(species for _, species in changes)
-            shape.members.append(_Member(tuple(leaves[hole] for hole in shape.holes), targets))
-        return list(shapes.values())
-
-    def _punch(self, flux: Expr, holes: dict[Expr, Expr]) -> Expr:
-        """`flux` with a hole for each species and constant; `holes` says which is where."""
-        if self._looped:
-            exponents = {p.exp for p in flux.atoms(sympy.Pow)}
-            exponents |= {hill.args[2] for hill in flux.atoms(ex.Hill)}
-            numbers = sorted(flux.atoms(sympy.Float, sympy.Rational) - exponents - {1, -1})
-            flux = flux.xreplace({n: self._equations.keep(n) for n in numbers})
-        counts = {"x": 0, "k": 0}
-        for node in sympy.preorder_traversal(flux):
-            if node.is_Symbol and node not in holes and node not in (TIME, CLOCK):
-                kind = "x" if node.name in self._species else "k"
-                holes[node] = symbol(f"{kind}{counts[kind]}")
-                counts[kind] += 1
-        return flux.xreplace(holes)
+        return _formula([*printer.lines, *stores])
 
 
+def _shape_of(flux: Expr) -> tuple[Expr, dict[str, Expr]]:
+    """`flux` with a numbered hole for each name. Many share a shape, and so its derivatives."""
+    names = dict.fromkeys(node.name for node in sympy.preorder_traversal(flux) if node.is_Symbol)
+    holes = {name: symbol(f"#hole{number}") for number, name in enumerate(names)}
+    return flux.xreplace({symbol(name): hole for name, hole in holes.items()}), holes
+
+
+@cache
 def _derivative(expression: Expr, variable: Expr) -> Expr:
     """SymPy leaves the slope of `floor` open, and takes `abs` to be that of a complex number."""
+    factor, rest = expression.as_coeff_Mul()
+    if factor != 1:
+        return factor * _derivative(rest, variable)
     plain = expression.replace(sympy.Abs, lambda argument: ex.Max(argument, -argument))
     flat = {node: sympy.Dummy(real=True) for node in plain.atoms(sympy.floor, sympy.ceiling)}
     slope = plain.xreplace(flat).diff(variable)
     return slope.xreplace({dummy: node for node, dummy in flat.items()})
 
 
-def _module(name: str, lines: Sequence[str], tables: Sequence[str] = ()) -> str:
-    body = indented([*lines, "return"])
-    return (
-        f"{_HEADER}{''.join(tables)}@formula\ndef {name}(x, k, t, out):\n{body}compiled = {name}\n"
+def _summing(terms: Sequence[_Term], zeroed: Iterable[int]) -> str:
+    """`zeroed` lists the slots that get a value even if nothing adds to them."""
+    written: set[int] = set()
+    parts = []
+    for part in slices(len(terms), _TERMS_PER_PART):
+        printer = Printer({})
+        sums: dict[int, list[tuple[float, str]]] = {}
+        for term in terms[part]:
+            printer.rebind(term.sources)
+            for slot, count in term.targets.items():
+                earlier = [(1.0, f"out[{slot}]")] if slot in written else []
+                sums.setdefault(slot, earlier).append((count, printer.number(term.value)))
+        stores = [f"out[{slot}] = {printer.total(added)}" for slot, added in sums.items()]
+        parts.append([*printer.lines, *stores])
+        written.update(sums)
+    zeros = [f"out[{slot}] = 0.0" for slot in zeroed if slot not in written]
+    return _formula(*parts[:-1], [*(parts[-1] if parts else ()), *zeros])
+
+
+def _formula(*parts: Sequence[str]) -> str:
+    functions = (
+        f"def part{number}(x, k, t, out):\n{indented([*lines, 'return'])}"
+        f"PARTS.append(part{number})\n"
+        for number, lines in enumerate(parts)
     )
+    return "PARTS = []\n" + "".join(functions)

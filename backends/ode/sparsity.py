@@ -31,17 +31,21 @@ def lu_pattern(size: int, entries: Iterable[tuple[int, int]]) -> Pattern:
     waiting = np.ones(size, dtype=np.bool_)
     in_row, in_column = filled.sum(axis=1), filled.sum(axis=0)
     order = np.empty(size, dtype=np.int64)
+    depth = np.zeros(size, dtype=np.int64)
     for position in range(size):
-        pivot = order[position] = np.where(
-            waiting, (in_row - 1) * (in_column - 1), size**2
-        ).argmin()
+        costs = (in_row - 1) * (in_column - 1) * size + depth
+        pivot = order[position] = np.where(waiting, costs, size**3).argmin()
         waiting[pivot] = False
         rows = np.flatnonzero(filled[:, pivot] & waiting)
         columns = np.flatnonzero(filled[pivot] & waiting)
+        near = np.union1d(rows, columns)
+        depth[near] = np.maximum(depth[near], depth[pivot] + 1)
         new = ~filled[np.ix_(rows, columns)]
         filled[np.ix_(rows, columns)] = True
         in_row[rows] += new.sum(axis=1) - 1
         in_column[columns] += new.sum(axis=0) - 1
+    # Rows of one depth do not wait for each other, so the processor overlaps their work.
+    order = order[np.argsort(depth[order], kind="stable")]
     rows, positions = np.nonzero(filled[:, order])
     starts = np.searchsorted(rows, np.arange(size + 1))
     return Pattern(order, starts, order[positions], np.flatnonzero(order[positions] == rows))

@@ -6,7 +6,7 @@ neither a peak nor a brief crossing of a threshold falls between samples.
 
 import math
 
-from crnlang.backends.ode.native import shifted
+from crnlang.backends.ode.pointers import shifted
 from crnlang.backends.ode.run import TOO_MANY_EVENTS, Run
 
 MAX_FIRINGS = 1_000_000
@@ -26,7 +26,7 @@ def react(run: Run) -> None:
         fired = 0
         for event in range(run.events):
             holds = due[event]
-            due[event] = holds != 0 and truths[event] == 0
+            due[event] = 1.0 if holds != 0 and truths[event] == 0 else 0.0
             truths[event] = holds
             fired += due[event] != 0
         if not fired:

@@ -5,6 +5,7 @@ import pytest
 from scipy import special
 
 import crnlang
+from crnlang.backends.ode import program
 from crnlang.backends.ode.solver import OdeSolver
 from crnlang.backends.ode.sparsity import lu_pattern
 from support.ode_models import ROBERTSON, by_scipy, own_constants, random_network, robertson, solve
@@ -110,7 +111,7 @@ def test_rows_may_have_their_own_times():
 
 def test_new_values_compile_nothing(monkeypatch):
     solve(ROBERTSON, DECADES)
-    monkeypatch.setattr("crnlang.backends.ode.program.load_module", None)
+    monkeypatch.setattr(program, "load_module", None)
     assert solve(ROBERTSON, DECADES, slow=1, A=3).sum(axis=1) == pytest.approx(3)
 
 
