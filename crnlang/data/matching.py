@@ -13,9 +13,9 @@ from crnlang.data.matrix import MAIN_LAYER, Matrix
 from crnlang.data.needs import TIME, Need, Needs
 from crnlang.data.table import Column, Table, fold, listing
 from crnlang.errors import DataError, ModelError, OptionError, closest, suggestion
-from crnlang.model import parsing
 from crnlang.model.evaluation import evaluate
 from crnlang.model.expressions import Expr, names_in, symbol
+from crnlang.model.parsing import parse_expression
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,8 @@ class Formula:
 
 def words_in(column: Mapping[str, str]) -> set[str]:
     """Every name that the texts of `--column` might use."""
-    return {word for text in column.values() for word in (text, *re.findall(r"[^\W\d]\w*", text))}
+    words = (re.findall(r'"[^"]*"|[^\W\d]\w*', text) for text in column.values())
+    return {*column.values(), *(word.strip('"') for word in chain(*words))}
 
 
 def check_column_names(column: Mapping[str, str], needs: Needs) -> None:
@@ -67,7 +68,7 @@ def _formula(name: str, text: str, known: Sequence[str], source: str, kind: str)
         return Formula.naming(spelt[0])
     if not text.isidentifier():
         try:
-            return Formula(text, parsing.parse_expression(text, known, f"--column {name}"))
+            return Formula(text, parse_expression(text, known, f"--column {name}"))
         except ModelError as error:
             advice = error.help or f"the {kind}s are {listing(known)}"
             raise OptionError(error.message, error.where, advice) from None

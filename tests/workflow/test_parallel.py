@@ -1,0 +1,146 @@
+"""Workers, clusters and kills never change a result."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import ExitStack, closing
+
+import pandas as pd
+import pytest
+
+import crnlang
+from crnlang.data.loading import Layout, load_dataset
+from crnlang.inference.protocols import Options
+from crnlang.workflow import pools
+from crnlang.workflow.dispatch import run_in_pool
+from crnlang.workflow.job import Task
+from support.cli import run
+from support.crashing import CrashingJob
+from support.tables import poisson_matrix, save_job, steady
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends signals")
+
+GENES = 60
+LOCAL_ONLY = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+
+
+@pytest.fixture(scope="module")
+def job(tmp_path_factory):
+    """A command, without its output folder, and the summary that it gives on one worker."""
+    folder = tmp_path_factory.mktemp("job")
+    command = ("infer", *save_job(folder, GENES), "--genes", "all", "--seed", "7")
+    assert run(*command, "--workers", 1, "-o", folder / "one").status == 0
+    return command, (folder / "one" / "summary.csv").read_text()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+def has_kept(folder, genes):
+    log = folder / ".unfinished" / "outcomes.jsonl"
+    return log.exists() and log.read_bytes().count(b"\n") >= genes
+
+
+def test_workers_from_a_script_without_a_main_guard(job, tmp_path):
+    (_, model, counts, *_), expected = job
+    (script := tmp_path / "script.py").write_text(
+        "import multiprocessing, sys, crnlang\n"
+        "from crnlang.workflow import dispatch\n"
+        "multiprocessing.set_start_method('spawn')\n"
+        "dispatch._WORTH_PROCESSES = 0\n"
+        "model, counts, folder = sys.argv[1:]\n"
+        "crnlang.infer(model, counts, genes='all', seed=7, workers=2, output=folder)\n"
+        "print('loky' in sys.modules)\n"
+    )
+    command = [sys.executable, script, model, counts, tmp_path / "two"]
+    assert subprocess.run(command, capture_output=True, check=True).stdout == b"True\n"
+    assert (tmp_path / "two" / "summary.csv").read_text() == expected
+
+
+@pytest.mark.parametrize(("stop", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
+def test_a_stopped_run_resumes_to_the_same_result(stop, status, job, tmp_path):
+    command, expected = job
+    arguments = [sys.executable, "-m", "crnlang", *command, "--workers", "1", "-o", tmp_path]
+    with subprocess.Popen(arguments, stderr=subprocess.PIPE) as process:
+        wait_until(lambda: has_kept(tmp_path, 3))
+        process.send_signal(stop)
+        assert b"Traceback" not in process.stderr.read()
+    assert process.returncode == status
+    assert not (tmp_path / "summary.csv").exists()
+    assert run(*command, "--draws", 500, "-o", tmp_path).status == 2
+    assert "Resuming" in run(*command[:-2], "--workers", 1, "-o", tmp_path).err  # Without the seed.
+    assert (tmp_path / "summary.csv").read_text() == expected
+
+
+def test_a_gene_that_kills_its_worker_fails_alone():
+    dataset = load_dataset([steady()], poisson_matrix(20, 4), Layout(genes="all"))
+    values = dataset.gene_values(dataset.genes)
+    tasks = (Task(gene, None, own) for gene, own in zip(dataset.genes, values, strict=True))
+    job = CrashingJob([steady()], "exact", Options(), 1, dataset.cells, True)
+    with closing(pools.Processes(1)) as pool:
+        results = {task.label: attempt for task, attempt in run_in_pool(job, tasks, pool)}
+    assert "died twice" in str(results.pop("G1"))
+    assert {gene: each.status for gene, each in results.items()} == dict.fromkeys(
+        ["G0", "G2", "G3"], "ok"
+    )
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """The address of a scheduler of our own, and its two workers."""
+    with ExitStack() as stack:
+
+        def start(*arguments):
+            command = [sys.executable, "-m", "dask", *arguments, *LOCAL_ONLY]
+            process = subprocess.Popen(command, stderr=subprocess.DEVNULL, cwd=tmp_path)
+            stack.callback(process.wait)
+            stack.callback(process.kill)
+            return process
+
+        file = tmp_path / "scheduler.json"
+        start("scheduler", "--port", "0", "--scheduler-file", file)
+        wait_until(lambda: file.exists() and file.read_text().endswith("}"))
+        address = json.loads(file.read_text())["address"]
+        yield address, [start("worker", address, "--no-nanny", "--nthreads", n) for n in "12"]
+
+
+def test_dask_whole_and_with_a_worker_killed(job, cluster, tmp_path):
+    (command, expected), (address, workers) = job, cluster
+    whole, wounded = tmp_path / "whole", tmp_path / "wounded"
+    assert run(*command, "--scheduler", address, "-o", whole).status == 0
+    assert (whole / "summary.csv").read_text() == expected
+
+    def kill_a_worker():
+        wait_until(lambda: has_kept(wounded, 3))
+        workers[1].kill()
+
+    (killer := threading.Thread(target=kill_a_worker)).start()
+    assert run(*command, "--scheduler", address, "-o", wounded).status == 0
+    killer.join()
+    assert workers[1].wait(10) == -9
+    assert (wounded / "summary.csv").read_text() == expected
+
+    here, there = (
+        crnlang.infer(steady(), [1, 2, 3], seed=1, scheduler=where) for where in (None, address)
+    )
+    pd.testing.assert_frame_equal(here.draws, there.draws)
+
+
+def test_a_scheduler_that_does_not_answer(job, tmp_path, monkeypatch):
+    monkeypatch.setattr(pools, "_CONNECT_SECONDS", 0.2)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
+        status, _, err = run(*job[0], "--scheduler", address, "-o", tmp_path / "out")
+    assert (status, "no Dask scheduler answers" in err) == (1, True)
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    assert "crnlang[dask]" in run(*job[0], "--scheduler", address, "-o", tmp_path / "out").err
