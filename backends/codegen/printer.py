@@ -44,6 +44,11 @@ class Printer:
         self._temporaries: dict[str, str] = {}
         self._numbers: dict[Expr, str] = {}
 
+    def rebind(self, slots: Mapping[str, str]) -> None:
+        """Give the symbols other sources from here on. What does not change is still shared."""
+        self._slots = slots
+        self._numbers = {}
+
     def number(self, expression: Expr) -> str:
         """A variable or a literal that holds the expression's value, once `lines` have run."""
         if expression not in self._numbers:
@@ -113,7 +118,11 @@ class Printer:
         above: list[str] = []
         below: list[str] = []
         for factor in factors:
-            if not factor.is_Pow:
+            if factor.is_Rational and factor.q.bit_count() > 1 and factor.q < 2**53:
+                # A true division: 49 * (1 / 49) is below 1, which `floor` would show.
+                above += [] if factor.p == 1 else [literal(factor.p)]
+                below.append(literal(factor.q))
+            elif not factor.is_Pow:
                 above.append(self.number(factor))
             elif factor.exp.is_Number and factor.exp < 0:
                 below.append(self._power(self.number(factor.base), -factor.exp))

@@ -7,6 +7,7 @@ from typing import Literal, Protocol
 import numpy as np
 
 from crnlang.arrays import Bools, Floats
+from crnlang.backends.simulation.legs import Progress, stay_silent
 from crnlang.errors import CrnlangError
 from crnlang.streams import Stream
 
@@ -33,9 +34,10 @@ class Runs:
     """A row fails as a whole if any of its cells does, and its amounts are then NaN."""
 
     amounts: Floats  # (row, cell, time, species); a view, which need not be contiguous.
-    # Each of `Model.constant_names` as (row, cell) or (row, 1), with the inputs that were drawn.
+    # Each of `Model.constant_names` as (row|1, cell|1), with the inputs that were drawn.
     constants: Mapping[str, Floats]
     failures: Mapping[int, Failure] = field(default_factory=dict)  # By row.
+    warnings: tuple[str, ...] = ()
 
     @property
     def failed(self) -> Bools:
@@ -57,6 +59,7 @@ class Simulator(Protocol):
         stream: Stream,
         workers: int = 1,
         inputs: Mapping[str, Floats] | None = None,
+        progress: Progress = stay_silent,
     ) -> Runs:
         """Follow `cells` independent cells for each row of `constants`.
 

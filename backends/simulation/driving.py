@@ -1,0 +1,113 @@
+"""What the compiled drivers share: a queue of runs, seeds, and the record of failures."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba import types
+from numba.extending import intrinsic, register_jitable
+from numpy.typing import NDArray
+
+from crnlang.arrays import Floats, Ints
+from crnlang.backends.simulation.legs import Leg
+from crnlang.backends.simulation.slots import WORDS
+
+Function = TypeVar("Function", bound=Callable[..., object])
+Number = TypeVar("Number", bound=np.generic)
+
+# Drivers allocate nothing, so they do without reference counts, which would be atomic.
+_OPTIONS = {"error_model": "numpy", "_nrt": False}
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_FIRST_MULTIPLIER, _SECOND_MULTIPLIER = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
+_CLAIMS_PER_WORKER = 64
+_LARGEST_CLAIM = 512
+_CACHE_LINE = 64
+
+
+def driver(function: Function) -> Function:
+    return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+
+
+def helper(function: Function) -> Function:
+    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def aligned(shape: tuple[int, ...], kind: type[Number], value: float = 0) -> NDArray[Number]:
+    """An array that starts on a cache line, and shares none with another thread's."""
+    size = int(np.prod(shape)) * np.dtype(kind).itemsize
+    memory = np.empty(size + 3 * _CACHE_LINE, dtype=np.uint8)
+    first = _CACHE_LINE - memory.ctypes.data % _CACHE_LINE
+    array = memory[first : first + size].view(kind).reshape(shape)
+    array.fill(value)
+    return array
+
+
+def new_queue(runs: int, workers: int) -> Ints:
+    """The first unclaimed run, and how many to claim at once."""
+    size = min(max(runs // (workers * _CLAIMS_PER_WORKER), 1), _LARGEST_CLAIM)
+    return np.array([0, size], dtype=np.int64)
+
+
+@helper
+def next_run(leg: Leg, queue: Ints, claimed: Ints) -> tuple[int, int, int]:
+    """A run, its row and its cell; negative when none is left. `claimed` is this thread's range."""
+    while True:
+        if claimed[0] == claimed[1]:
+            claimed[0] = _claim(queue)
+            claimed[1] = claimed[0] + queue[1]
+        run = claimed[0]
+        if run >= len(leg.budget):
+            return -1, -1, -1
+        claimed[0] += 1
+        row = run // leg.cells
+        if run - row * leg.cells < leg.first_failed[row]:
+            return run, row, run - row * leg.cells
+
+
+@helper
+def entry_of(table: Floats, row: int, cell: int) -> tuple[int, int]:
+    return row if len(table) > 1 else 0, cell if table.shape[1] > 1 else 0
+
+
+@helper
+def first_output(times: Floats, start: float) -> int:
+    index = 0
+    while times[index] < start:
+        index += 1
+    return index
+
+
+@helper
+def seed_word(leg: Leg, row: int, cell: int, word: int) -> np.uint64:
+    """A cell's own stretch of the SplitMix64 sequence (Steele, Lea and Flood 2014)."""
+    bits = leg.key + np.uint64(WORDS * (row * leg.key_stride + cell) + word) * _GOLDEN
+    bits = (bits ^ (bits >> np.uint64(30))) * _FIRST_MULTIPLIER
+    bits = (bits ^ (bits >> np.uint64(27))) * _SECOND_MULTIPLIER
+    return bits ^ (bits >> np.uint64(31))
+
+
+@helper
+def fail(leg: Leg, run: int, status: int, time: float) -> None:
+    leg.status[run], leg.fault_times[run] = status, time
+    # If two threads race here, some cells are run that could have been skipped, and no more.
+    row = run // leg.cells
+    leg.first_failed[row] = min(leg.first_failed[row], run - row * leg.cells)
+
+
+if TYPE_CHECKING:
+
+    def _claim(queue: Ints) -> int: ...
+
+else:
+
+    @intrinsic
+    def _claim(typing: Any, queue: Any) -> Any:
+        """The first of the runs that now belong to the calling thread."""
+
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            head = context.make_array(queue)(context, builder, arguments[0]).data
+            size = builder.load(builder.gep(head, [context.get_constant(types.int64, 1)]))
+            return builder.atomic_rmw("add", head, size, "monotonic")
+
+        return types.int64(queue), generate
