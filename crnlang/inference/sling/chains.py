@@ -13,6 +13,9 @@ from crnlang.inference.sling.targets import Loss, Scores, Target
 
 Move = Callable[[], None]
 
+_STRAGGLING = 15.0  # In log density below the best chain, besides one for each parameter.
+_USEFUL_ACCEPTANCE = 0.08
+
 
 class Chains:
     """The chains' states, and the moves that change them. Each leaves the posterior invariant."""
@@ -24,6 +27,7 @@ class Chains:
         self.loss: Loss = target.loss  # Looser than the target's in the stages of burn-in.
         self.tuning = True
         self.watch: Callable[[Floats, Scores], None] | None = None  # Sees every evaluation.
+        self.barred: Callable[[Floats], Bools] | None = None  # Where no chain may go.
         self.particles = starts.copy()
         scores = target.score(starts)
         self.misfit = scores.misfit.copy()
@@ -31,6 +35,8 @@ class Chains:
         self._walk = Walk(space)
 
     def plain_moves(self) -> list[Move]:
+        if not len(self.space.links):
+            return [self.walk, self.drift]
         return [self.walk, self.flip, self.drift, self.flip, self.walk, self.swap]
 
     def walk(self) -> None:
@@ -47,11 +53,21 @@ class Chains:
     def swap(self) -> None:
         self.consider(swap(self.space, self.rng, self.particles))
 
+    def recall_stragglers(self) -> None:
+        """In burn-in: restart from another chain any that is stuck where no posterior mass lies."""
+        heights = self.space.log_prior(self.particles) - self.loss(self.misfit)
+        lost = heights < heights.max() - _STRAGGLING - self.space.size
+        sources = self.rng.choice(np.flatnonzero(~lost), lost.sum())
+        for state in (self.particles, self.misfit, self.goal):
+            state[lost] = state[sources]
+
     def consider(self, proposal: Proposal) -> Bools:
         """Accept or reject for each chain. What the prior rules out is never evaluated."""
         allowance = proposal.log_ratio + self.rng.exponential(size=len(self.particles))
         accepted = np.zeros(len(self.particles), bool)
         rows = np.flatnonzero(allowance > -np.inf)
+        if self.barred:
+            rows = rows[~self.barred(proposal.particles[rows])]
         if not len(rows):
             return accepted
         particles = proposal.particles[rows]
@@ -82,10 +98,14 @@ class Guide:
         self.chains, self.atlas = chains, atlas
         self._seen = chains.particles.copy()
         self._parts = atlas.log_parts(self._seen)
+        self._proposed = self._accepted = 0
 
     def moves(self) -> list[Move]:
-        chains, guided = self.chains, [self.jump, self.refresh]
-        return [*guided, chains.walk, *guided, chains.flip, *guided, self.refresh, chains.swap]
+        """Some need no atlas, to reach what the search missed; most, if it has served badly."""
+        plain, guided = self.chains.plain_moves(), [self.jump, self.refresh]
+        if self._accepted < _USEFUL_ACCEPTANCE * self._proposed:
+            return [*plain, *guided]
+        return [move for own in plain for move in (*guided, *guided, own)]
 
     def jump(self) -> None:
         self._catch_up()
@@ -96,7 +116,7 @@ class Guide:
         rng, links = self.chains.rng, len(self.chains.space.links)
         top = self._parts.max(axis=1, keepdims=True)
         charts = pick(rng, np.exp(self._parts - np.where(np.isfinite(top), top, 0)))
-        share = math.exp(rng.uniform(math.log(min(2 / links, 0.5)), math.log(0.7)))
+        share = math.exp(rng.uniform(math.log(2 / max(links, 4)), math.log(0.7)))
         turn = np.exp(rng.uniform(math.log(0.1), 0, len(charts)))
         self._consider(self.atlas.refresh(rng, self._seen, charts, share, turn))
 
@@ -115,3 +135,5 @@ class Guide:
         log_ratio[valid] -= np.logaddexp.reduce(parts[valid], axis=1)
         accepted = self.chains.consider(Proposal(particles, log_ratio))
         self._seen[accepted], self._parts[accepted] = particles[accepted], parts[accepted]
+        self._proposed += len(accepted)
+        self._accepted += int(accepted.sum())

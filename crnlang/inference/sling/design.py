@@ -1,23 +1,32 @@
-"""Design searches: list the topologies that meet a goal, and find the minimal ones."""
+"""Design searches: list the topologies that meet a goal, and find the minimal ones.
 
+Chains on the posterior find the common designs, and then mostly find them again with idle links
+added. So the rest of the budget alternates two steps: delete links from the designs that are known,
+and hunt with chains that are barred from every topology that contains one of them.
+"""
+
+import itertools
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from crnlang.arrays import Bools, Floats, Ints
 from crnlang.inference.protocols import Context, Options
+from crnlang.inference.sling.atlas import pick
 from crnlang.inference.sling.chains import Chains
 from crnlang.inference.sling.sampling import Sample, burn, chain_count, choose_starts, record
 from crnlang.inference.sling.space import Space
 from crnlang.inference.sling.targets import Loss, Scorer, Scores, Target
 
-_EXPLORING = 0.55  # The share of the budget for the chains; the rest deletes links.
+_SAMPLING_ENDS, _HUNTING_ENDS = 0.25, 0.92  # As shares of the budget.
 _STAGES, _COOLING = 8, 0.7
 _ENOUGH_AT_GOAL = 0.3  # The share of chains at the goal at which the tolerance stops falling.
 _BACKLOG = 20_000  # Hits that wait for their recheck.
 REFIT_CHAINS, REFIT_STEPS = 4, 150  # For each link that is deleted.
-_REFIT_COOLING = 0.3  # A refit wants the goal, not the posterior.
+_REFIT_HEAT = 0.1  # A refit wants the goal, not the posterior.
 _TOPOLOGIES_PER_ROUND = 24
+_HUNTERS, _HUNT_STEPS = 400, 300
+_PATIENCE = 4  # Hunts in a row that may find nothing.
 
 
 class Solutions:
@@ -81,15 +90,14 @@ def search_designs(
     count = chain_count(budget.limit // (200 * space.size), options.draws)
     chains = Chains(space, quick, choose_starts(space, quick, count, None, rng)[0], rng)
     chains.watch = solutions.watch
-    steps = round(budget.limit * _EXPLORING) // count
-    seconds, budget.seconds = budget.seconds, budget.seconds and budget.seconds * _EXPLORING
+    steps = round(budget.limit * _SAMPLING_ENDS) // count
+    seconds, budget.seconds = budget.seconds, budget.seconds and budget.seconds * _SAMPLING_ENDS
     tolerance = _cool(chains, options.tolerance, steps // 3, context)
     sample = record(chains, chains.plain_moves(), steps - steps // 3, options.draws, context)
     budget.seconds = seconds
     solutions.watch(sample.particles, Scores(sample.misfit, goal=sample.goal))
     solutions.recheck()
-    refit = replace(quick, loss=Loss.of_tolerance(tolerance * _REFIT_COOLING))
-    tested = _prune(space, refit, solutions, context)
+    tested = _find_minimal(space, replace(quick, loss=chains.loss), solutions, context)
     innermost = solutions.innermost()
     minimal = np.isin(np.arange(len(solutions.misfit)), np.intersect1d(innermost, list(tested)))
     untested = len(innermost) - int(minimal.sum())
@@ -111,19 +119,50 @@ def _cool(chains: Chains, schedule: tuple[float, ...], steps: int, context: Cont
     return tolerance
 
 
-def _prune(space: Space, target: Target, solutions: Solutions, context: Context) -> set[int]:
-    """Delete each link of each innermost solution, and refit. Returns the solutions so tested."""
+def _find_minimal(space: Space, target: Target, solutions: Solutions, context: Context) -> set[int]:
+    """Returns the solutions from which each link was deleted in turn."""
+    rng, budget = context.stream.child("minimal").generator(), target.budget
+    refit = replace(target, loss=target.loss.heated(_REFIT_HEAT))
     tested: set[int] = set()
-    rng, budget = context.stream.child("pruning").generator(), target.budget
+    fruitless = 0
     while not (tested and budget.past(1.0)):
+        context.progress("seeking minimal designs", min(budget.used / budget.limit, 1))
         waiting = [int(index) for index in solutions.innermost() if index not in tested]
-        if not waiting:
+        if chosen := waiting[:_TOPOLOGIES_PER_ROUND]:
+            _refit_without_each_link(space, refit, solutions, solutions.particles[chosen], rng)
+            tested.update(chosen)
+            fruitless = 0
+        elif fruitless == _PATIENCE or budget.past(_HUNTING_ENDS):
             break
-        context.progress("deleting links", len(tested) / (len(tested) + len(waiting)))
-        chosen = waiting[:_TOPOLOGIES_PER_ROUND]
-        _refit_without_each_link(space, target, solutions, solutions.particles[chosen], rng)
-        tested.update(chosen)
+        else:
+            _hunt(space, target, solutions, rng)
+            fruitless += 1
     return tested
+
+
+def _hunt(space: Space, target: Target, solutions: Solutions, rng: np.random.Generator) -> None:
+    """Chains start from known designs, cut until they contain none, and from the prior."""
+    known = space.signs(solutions.particles[solutions.innermost()]).astype(float)
+    sizes = np.abs(known).sum(axis=1)
+    if not sizes.all() or not len(space.links):
+        return  # Every topology contains the empty one.
+
+    def barred(particles: Floats) -> Bools:
+        return np.asarray((space.signs(particles) @ known.T == sizes).any(axis=1))
+
+    count = min(_HUNTERS, 1 + target.budget.limit // (20 * _HUNT_STEPS))
+    starts = space.draw(rng, count)
+    if len(known):
+        starts[count // 4 :] = rng.choice(solutions.particles, count - count // 4)
+    while len(rows := np.flatnonzero(barred(starts))):
+        starts[rows, space.links[pick(rng, np.abs(space.signs(starts[rows])))]] = 0
+    chains = Chains(space, target, starts, rng)
+    chains.watch, chains.barred = solutions.watch, barred
+    for move in itertools.islice(itertools.cycle(chains.plain_moves()), _HUNT_STEPS):
+        if target.budget.late(_HUNTING_ENDS):
+            break
+        move()
+    solutions.recheck()
 
 
 def _refit_without_each_link(
@@ -144,5 +183,5 @@ def _refit_without_each_link(
 
 def _keys(signs: Ints) -> Floats:
     """Each row as one sortable item."""
-    packed = np.ascontiguousarray(signs, dtype=np.int8)
-    return packed.view(f"V{signs.shape[1]}").ravel()
+    packed = np.pad(signs.astype(np.int8, order="C"), ((0, 0), (0, 1)))  # Never of length zero.
+    return packed.view(f"V{packed.shape[1]}").ravel()

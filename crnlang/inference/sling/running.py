@@ -11,7 +11,7 @@ from crnlang.inference.sling import tables
 from crnlang.inference.sling.design import Designs, search_designs
 from crnlang.inference.sling.sampling import Sample, sample_posterior
 from crnlang.inference.sling.space import Space
-from crnlang.inference.sling.targets import Budget, Problem, Scorer, Target
+from crnlang.inference.sling.targets import Budget, Loss, Problem, Scorer, Target
 from crnlang.model.network import Parameter
 from crnlang.posterior import Posterior
 
@@ -45,14 +45,14 @@ def find_links(
 def find_designs(
     parameters: Sequence[Parameter],
     space: Space,
-    problem: Problem,
+    quick: Scorer,
     accurate: Scorer,
+    effort: int,
     options: Options,
     context: Context,
 ) -> Posterior:
-    budget = Budget(options.max_evaluations or problem.effort, options.max_time)
-    quick = Target(problem.scorer, problem.loss, budget)
-    designs = search_designs(space, quick, accurate, options, context)
+    budget = Budget(options.max_evaluations or effort, options.max_time)
+    designs = search_designs(space, Target(quick, Loss(), budget), accurate, options, context)
     sample, draws = designs.sample, len(designs.sample.misfit)
     particles = np.concatenate([sample.particles, designs.particles])
     distances = _distances(np.concatenate([sample.misfit, designs.misfit]))
@@ -93,7 +93,7 @@ def _posterior(
         chains=sample.chains,
         warnings=warnings,
         counts={"failed evaluations": budget.failed} if budget.failed else {},
-        tables=found,
+        tables={name: table for name, table in found.items() if len(table)},
     )
 
 

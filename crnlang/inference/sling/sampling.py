@@ -47,14 +47,17 @@ def sample_posterior(
     target = target.journaled(context, "chains")
     starts, heat = choose_starts(space, target, count, atlas, rng)
     chains = Chains(space, target, starts, rng)
-    moves = Guide(chains, atlas).moves() if atlas else chains.plain_moves()
+    choose_moves = Guide(chains, atlas).moves if atlas else chains.plain_moves
     steps = max(budget.limit - budget.used, budget.limit // 4) // count
     burn_in = round(steps * _BURN_IN * (1 if atlas else 2))
     stages = [Loss.of_tolerance(tolerance) for tolerance in options.tolerance[:-1]]
     if not (stages or atlas):
         stages = [target.loss.heated(h) for h in np.geomspace(heat, 1, _STAGES)[:-1]]
-    burn(chains, moves, [*stages, target.loss], burn_in, context)
-    return record(chains, moves, steps - burn_in, options.draws, context)
+    burn(chains, choose_moves(), [*stages, target.loss], burn_in * 2 // 3, context)
+    chains.recall_stragglers()
+    burn(chains, choose_moves(), [target.loss], burn_in // 3, context)
+    chains.recall_stragglers()
+    return record(chains, choose_moves(), steps - burn_in, options.draws, context)
 
 
 def chain_count(wanted: int, draws: int) -> int:

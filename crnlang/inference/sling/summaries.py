@@ -112,6 +112,23 @@ class Moments:
         return np.atleast_2d(np.cov(table[self.terms].prod(axis=1), bias=True))
 
 
+def central(means: Floats, terms: Ints) -> Floats:
+    """From means of products up to the second degree, to means and covariances."""
+    firsts = np.zeros((len(means), terms.max() + 1))
+    linear = terms[:, 1] == 0
+    firsts[:, terms[linear, 2]] = means[:, linear]
+    return means - firsts[:, terms[:, 1]] * firsts[:, terms[:, 2]]
+
+
+def published_weights(moments: Moments, covariance: Floats, rows: int) -> Floats:
+    """For SLInG's d² = (Σ Δmean² / se + Σ Δcov² / se) / cells, summed over the whole matrix."""
+    terms, spread = moments.terms, moments.scaling.spread
+    units = np.concatenate([[1], spread, np.ones(terms.max())])[terms].prod(axis=1)
+    errors = units * np.sqrt(np.maximum(covariance.diagonal(), 1 / rows) / rows)
+    copies = np.where((terms[:, 1] > 0) & (terms[:, 1] < terms[:, 2]), 2, 1)
+    return np.asarray(units * np.sqrt(copies / errors / rows))
+
+
 def _terms(measured: Ints, covariates: range, rows: int, published: bool) -> Ints:
     """The richest set of products that the rows can support, as sorted triples of variables."""
     triples = itertools.combinations_with_replacement([0, *measured, *covariates], 3)

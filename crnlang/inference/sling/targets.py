@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from crnlang.arrays import Bools, Floats
+from crnlang.arrays import Bools, Floats, Ints
 from crnlang.inference.protocols import Context, Journal
 from crnlang.streams import Stream
 
@@ -20,6 +20,7 @@ class Scores:
 
 
 Scorer = Callable[[Floats], Scores]
+Predict = Callable[[Floats, Ints, Stream, int], Floats]  # Particles, rows, noise and workers.
 
 
 @dataclass(frozen=True)

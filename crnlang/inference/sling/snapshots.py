@@ -1,0 +1,213 @@
+"""The misfit of snapshots of cells, from simulations that all meet the same random numbers.
+
+Common random numbers make the misfit a smooth function of the parameters, but they also freeze one
+sample's error into it. Once a good particle is known, a large and finely stepped simulation there
+measures that error, together with the coarse step's, and it is subtracted from then on.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from crnlang.arrays import Floats, Ints
+from crnlang.backends.simulation.predictor import Predictor
+from crnlang.backends.simulation.protocols import Settings
+from crnlang.backends.threads import map_threads, slices
+from crnlang.errors import DataError
+from crnlang.inference.protocols import Context, Options
+from crnlang.inference.sling.distance import distance_problem, effort_for
+from crnlang.inference.sling.space import Space
+from crnlang.inference.sling.summaries import (
+    LEAST_GROUP,
+    Moments,
+    central,
+    group_rows,
+    published_weights,
+    whitener,
+)
+from crnlang.inference.sling.targets import Loss, Predict, Problem, Scorer, Scores
+from crnlang.model.network import Model
+from crnlang.observations import Observations
+from crnlang.streams import Stream
+
+CELLS = 1024  # Simulated for each particle, over all groups.
+_LEAST_CELLS = 256  # For each group.
+_ANCHOR_FACTOR = 32  # How many times more cells measure the frozen error.
+_LEFT_AFTER_ANCHORING = 0.2  # The share of its variance that returns as the parameters move on.
+_FREEDOM = 50  # Of the Student law of the summaries: a poor fit widens the posterior.
+_COARSEST = 50  # Langevin steps up to the last time.
+_HALVINGS = 6
+_STEP_BIAS = 0.15  # What halving the step may do to a mean or an SD, in SDs.
+_MAX_EVENTS = 1_000_000
+_VALUES_PER_PART = 1 << 16
+import os
+
+_LEFT_AFTER_ANCHORING=float(os.environ.get("LEFT",_LEFT_AFTER_ANCHORING)); _FREEDOM=float(os.environ.get("NU",_FREEDOM)); CELLS=int(os.environ.get("CELLS",CELLS))
+MIX=float(os.environ.get("MIX",0.5))
+
+
+@dataclass(frozen=True)
+class Group:
+    """Rows that are summarised together."""
+
+    rows: Ints
+    moments: Moments
+    cells: Ints  # For each simulated cell, the place in `rows` that it stands for.
+    observed: Floats
+    covariance: Floats  # Of one row's products.
+
+
+@dataclass(frozen=True)
+class Summariser:
+    """Simulates each particle, and gives each group's summaries as (particle, summary)."""
+
+    groups: Sequence[Group]
+    predictor: Predictor
+    stream: Stream
+    workers: int
+
+    def tables(self, particles: Floats, workers: int = 1) -> list[Floats]:
+        rows = np.concatenate([group.rows[group.cells] for group in self.groups])
+        values = self.predictor.predict(particles, rows, self.stream, workers)
+        return np.split(values, np.cumsum([len(group.cells) for group in self.groups])[:-1], axis=1)
+
+    def __call__(self, particles: Floats) -> list[Floats]:
+        per_particle = sum(len(group.cells) * len(group.moments.scaling.origin) for group in self.groups)
+        size = min(max(_VALUES_PER_PART // per_particle, 1), -(-len(particles) // self.workers))
+        parts = [particles[part] for part in slices(len(particles), size)]
+        results = map_threads(self._summarise, parts, self.workers)
+        return [np.concatenate(by_part) for by_part in zip(*results, strict=True)]
+
+    def _summarise(self, particles: Floats) -> list[Floats]:
+        pairs = zip(self.groups, self.tables(particles), strict=True)
+        return [group.moments.means(table, group.cells) for group, table in pairs]
+
+
+class Snapshots:
+    def __init__(self, model: Model, data: Observations, published: bool, context: Context) -> None:
+        if len(data) < LEAST_GROUP:
+            message = f"`sling` needs at least {LEAST_GROUP} cells to compare, and has {len(data)}"
+            raise DataError(message, data.source)
+        self._model, self._data, self._context = model, data, context
+        self.groups = [_group(data, *pair, published) for pair in group_rows(data)]
+        self._step: float | None = None
+
+    def summariser(self, step: float | None, factor: int = 1) -> Summariser:
+        """With `factor` times the usual cells, which are then independent of the usual ones."""
+        settings = Settings(_MAX_EVENTS, step, common_noise=True)
+        groups = [replace(g, cells=_spread(len(g.rows), factor * len(g.cells))) for g in self.groups]
+        predictor = Predictor(self._model, self._data, settings)
+        stream = self._context.stream.child("cells", factor)
+        return Summariser(groups, predictor, stream, self._context.workers)
+
+    def predict(self, particles: Floats, rows: Ints, stream: Stream, workers: int) -> Floats:
+        """New data sets, each with noise of its own."""
+        settings = Settings(_MAX_EVENTS, self._step and self._step / 2)
+        return Predictor(self._model, self._data, settings).predict(particles, rows, stream, workers)
+
+    def settle_step(self, particles: Floats) -> None:
+        """Halve the Langevin step until that no longer matters at any of `particles`."""
+        times = self._data.times
+        if self._model.dynamics != "langevin" or times is None or not times.max() > 0:
+            return
+        step = self._step or float(times.max()) / _COARSEST
+        coarse = self._outline(step, particles)
+        for _ in range(_HALVINGS):
+            fine = self._outline(step / 2, particles)
+            allowed = (_STEP_BIAS + 3 * (2 / _LEAST_CELLS / 4) ** 0.5) * fine[1] + 1e-4 * abs(fine[0])
+            if (np.abs(coarse - fine) <= allowed).all():
+                self._step = step
+                return
+            step, coarse = step / 2, fine
+        self._step = None
+
+    def _outline(self, step: float, particles: Floats) -> Floats:
+        """The mean and the SD of each observable in each group."""
+        tables = self.summariser(step, 4).tables(particles, self._context.workers)
+        with np.errstate(all="ignore"):
+            return np.hstack([[table.mean(axis=1), table.std(axis=1)] for table in tables])
+
+    def first_scorer(self) -> Scorer:
+        shares = [1 / len(group.rows) + 1 / len(group.cells) for group in self.groups]
+        weights = [
+            whitener(group.covariance, len(group.rows)) / share**0.5
+            for group, share in zip(self.groups, shares, strict=True)
+        ]
+        wanted = [group.observed for group in self.groups]
+        return partial(_score, self.summariser(self._step), wanted, weights)
+
+    def published_scorer(self) -> Scorer:
+        summariser = self.summariser(self._step)
+        weights = [published_weights(g.moments, g.covariance, len(g.rows)) for g in self.groups]
+
+        def gaps(group: Group, means: Floats) -> Floats:
+            terms = group.moments.terms
+            return central(means, terms) - central(group.observed[None], terms)
+
+        def score(particles: Floats) -> Scores:
+            parts = zip(self.groups, summariser(particles), weights, strict=True)
+            return _scores([gaps(group, means) * weight for group, means, weight in parts])
+
+        return score
+
+    def anchored_scorer(self, particle: Floats) -> Scorer:
+        """The summaries' covariance, too, becomes the average of the data's and the model's."""
+        self.settle_step(particle[None])
+        large = self.summariser(self._step and self._step / 2, _ANCHOR_FACTOR)
+        tables = large.tables(particle[None], self._context.workers)
+        means, weights = [], []
+        for group, table in zip(large.groups, tables, strict=True):
+            means.append(group.moments.means(table, group.cells)[0])
+            covariance = (1-MIX)*group.covariance + MIX*group.moments.covariance(table[0], group.cells)
+            share = 1 / len(group.rows) + (1 + _LEFT_AFTER_ANCHORING * _ANCHOR_FACTOR) / len(group.cells)
+            weights.append(whitener(covariance, 4 * len(group.rows)) / share**0.5)
+        frozen = zip(self.groups, means, self.summariser(self._step)(particle[None]), strict=True)
+        wanted = [group.observed + small[0] - accurate for group, accurate, small in frozen]
+        if not np.isfinite(np.concatenate(wanted)).all():
+            return self.first_scorer()
+        return partial(_score, self.summariser(self._step), wanted, weights)
+
+
+def _score(
+    summariser: Summariser, wanted: Sequence[Floats], weights: Sequence[Floats], particles: Floats
+) -> Scores:
+    parts = zip(summariser(particles), wanted, weights, strict=True)
+    with np.errstate(invalid="ignore"):
+        return _scores([(means - goal) @ block for means, goal, block in parts])
+
+
+def _scores(parts: Sequence[Floats]) -> Scores:
+    residuals = np.hstack(parts)
+    with np.errstate(over="ignore"):
+        return Scores((residuals**2).sum(axis=1) / 2, residuals)
+
+
+def _group(data: Observations, rows: Ints, covariates: Floats, published: bool) -> Group:
+    values, places = data.values[rows], np.arange(len(rows))
+    moments = Moments(values, covariates, published)
+    cells = _spread(len(rows), max(CELLS * len(rows) // len(data), _LEAST_CELLS))
+    observed = moments.means(values[None], places)[0]
+    return Group(rows, moments, cells, observed, moments.covariance(values, places))
+
+
+def _spread(rows: int, cells: int) -> Ints:
+    return (2 * np.arange(cells) + 1) * rows // (2 * cells)
+
+
+def snapshot_problem(
+    model: Model, data: Observations, space: Space, options: Options, context: Context
+) -> tuple[Problem, Predict]:
+    published = bool(options.tolerance) or options.distance == "moments"
+    snapshots = Snapshots(model, data, published, context)
+    snapshots.settle_step(space.quantile(np.full((1, space.size), 0.5)))
+    effort = effort_for(space, 36, 8_000, 400_000)
+    step = 0.01 if model.dynamics == "langevin" else 0.15
+    if published:
+        problem = distance_problem(space, snapshots.published_scorer(), effort, options, context)
+        return replace(problem, step=step), snapshots.predict
+    count = sum(len(group.observed) for group in snapshots.groups)
+    loss = Loss(_FREEDOM / (_FREEDOM + count), (_FREEDOM + count) / 2)
+    problem = Problem(snapshots.first_scorer(), loss, effort, step, snapshots.anchored_scorer)
+    return problem, snapshots.predict
