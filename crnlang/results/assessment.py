@@ -65,10 +65,14 @@ def _verdict(model: Model, data: Observations | None, posterior: Posterior) -> I
     unknowns = unknowns_of(model)
     if data is not None and posterior.predictive is not None:
         yield from misfit(model, data, posterior.predictive)
-    yield from unsettled(posterior)
+    stopped_early = list(unsettled(posterior, unknowns))
+    yield from stopped_early
     yield from too_few_draws(posterior, unknowns)
     yield from chains_disagree(posterior)
-    yield from identification_findings(posterior.draws, unknowns)
+    for finding in identification_findings(posterior.draws, unknowns):
+        # An unfinished run is near its prior whatever the data could have said.
+        if not (stopped_early and finding.kind == "uninformed"):
+            yield finding
 
 
 def _with_reports(model: Model, posterior: Posterior) -> Posterior:

@@ -13,6 +13,8 @@ from crnlang.results.summary import listed, number
 LEAST_ESS = 100  # Below it, the ends of a 95% interval rest on two or three draws.
 _MOST_RHAT = 1.1
 _MOST_SHIFT = 0.15  # Of a quartile in one generation, in interquartile ranges, beyond noise.
+_NEAR_TARGET = 1.5  # A tolerance within this factor of the method's own target is low enough.
+_TELLING_STEP = 1.3  # Quartiles hardly move over a smaller step in tolerance, settled or not.
 
 
 def too_few_draws(posterior: Posterior, unknowns: Sequence[Unknown]) -> Iterator[Finding]:
@@ -55,8 +57,10 @@ def _disagree(values: Floats, chains: Ints, lengths: Ints) -> bool:
 
 
 def still_moving(generations: Sequence[Generation]) -> Bools:
-    """For each parameter, whether the last generation moved a quartile by more than noise."""
-    before, after = generations[-2:]
+    """For each parameter, whether the last fall in tolerance moved a quartile beyond noise."""
+    after = generations[-1]
+    earlier = [g for g in generations if g.level > _TELLING_STEP * after.level]
+    before = earlier[-1] if earlier else generations[0]
     quartiles = np.array([before.quantiles, after.quantiles])
     # The upper quartile of a rate that spans decades is noisy on a linear scale.
     positive = (quartiles > 0).all(axis=(0, 1))
@@ -68,9 +72,9 @@ def still_moving(generations: Sequence[Generation]) -> Bools:
     return np.asarray((spread > 0) & (shift > (_MOST_SHIFT + noise) * spread))
 
 
-def unsettled(posterior: Posterior) -> Iterator[Finding]:
-    generations = posterior.generations
-    if posterior.tolerance is None:
+def unsettled(posterior: Posterior, unknowns: Sequence[Unknown]) -> Iterator[Finding]:
+    generations, tolerance = posterior.generations, posterior.tolerance
+    if tolerance is None:
         if generations and generations[-1].level < 1:
             yield Finding(
                 "unsettled",
@@ -78,12 +82,32 @@ def unsettled(posterior: Posterior) -> Iterator[Finding]:
                 f"{number(generations[-1].level)} of 1, so the intervals are too wide.",
                 "Raise --max-evaluations or --max-time.",
             )
-    elif len(generations) > 1 and (moving := still_moving(generations)).any():
-        names = [name for name, moves in zip(posterior.names, moving, strict=True) if moves]
+    elif sign := _sign_of_stopping_early(posterior, tolerance, unknowns):
         yield Finding(
             "unsettled",
-            f"The quantiles of {listed(names)} were still moving when the run stopped at "
-            f"tolerance {number(posterior.tolerance)}: they have not settled, and the intervals "
-            "are probably too wide.",
+            f"The run stopped at tolerance {number(tolerance)}, before its quantiles settled: "
+            f"{sign}. The intervals are probably too wide.",
             "End --tolerance lower or leave it out, or raise --max-evaluations or --max-time.",
         )
+
+
+def _sign_of_stopping_early(
+    posterior: Posterior, tolerance: float, unknowns: Sequence[Unknown]
+) -> str:
+    generations, target = posterior.generations, getattr(posterior, "target_tolerance", None)
+    if target is not None and tolerance <= _NEAR_TARGET * target:
+        return ""
+    if len(generations) > 1 and (moving := still_moving(generations)).any():
+        names = [name for name, moves in zip(posterior.names, moving, strict=True) if moves]
+        return f"those of {listed(names)} were still moving with the tolerance"
+    # Quartiles also stand still while the tolerance is too high to exclude much.
+    if target is not None and (len(generations) < 2 or _near_the_prior(generations[-1], unknowns)):
+        return f"they are still expected to move until it nears {number(target)}"
+    return ""
+
+
+def _near_the_prior(generation: Generation, unknowns: Sequence[Unknown]) -> bool:
+    columns = zip(unknowns, generation.quantiles.T, strict=True)
+    return all(
+        np.ptp(u.prior_share_below(quartiles)) > 0.2 for u, quartiles in columns if not u.sparse
+    )

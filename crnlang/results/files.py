@@ -9,10 +9,12 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from crnlang.errors import OptionError, RunError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _BAD_PLACE = (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.ENAMETOOLONG)
 _NOT_ALLOWED = (errno.EACCES, errno.EPERM, errno.EROFS)
@@ -72,11 +74,11 @@ def uninterrupted() -> Iterator[None]:
         signal.raise_signal(signal.SIGINT)
 
 
-def csv_safe(frame: pd.DataFrame) -> pd.DataFrame:
+def csv_safe(frame: "pd.DataFrame") -> "pd.DataFrame":
     """The table with an apostrophe before any text that a spreadsheet would run as a formula."""
     safe = frame.rename(columns=_as_text)
     for place, kind in enumerate(frame.dtypes):
-        if not pd.api.types.is_numeric_dtype(kind):
+        if kind.kind not in "biuf":
             column = frame.iloc[:, place]
             if any(_as_text(value) is not value for value in column.unique()):
                 safe.isetitem(place, column.map(_as_text).to_numpy())

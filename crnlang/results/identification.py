@@ -26,11 +26,14 @@ def identification_findings(draws: Floats, unknowns: Sequence[Unknown]) -> Itera
     unknowns, columns = [unknowns[i] for i in ordinary], draws.T[ordinary]
     shares = np.array([u.prior_share_below(c) for u, c in zip(unknowns, columns, strict=True)])
     shares.sort()
-    tangled, relation = _entangled(columns, loose=12 * shares.var(axis=1) > _LOOSE)
+    edges = [list(_against_the_prior(u, row)) for u, row in zip(unknowns, shares, strict=True)]
+    # A ridge that a bound cuts short would be longer without it.
+    loose = 12 * shares.var(axis=1) > np.where([bool(edge) for edge in edges], _LOOSE / 5, _LOOSE)
+    tangled, relation = _entangled(columns, loose)
     if len(tangled):
         yield _combination([unknowns[i].name for i in tangled], relation)
-    for unknown, ordered in zip(unknowns, shares, strict=True):
-        yield from _against_the_prior(unknown, ordered)
+    for edge in edges:
+        yield from edge
     moved = np.abs(shares - np.linspace(0, 1, len(draws))).max(axis=1)
     unmoved = [unknowns[i].name for i in np.flatnonzero(moved < _UNMOVED) if i not in tangled]
     if unmoved:
@@ -95,9 +98,9 @@ def _entangled(columns: Floats, loose: Bools) -> tuple[Ints, str]:
             covariance = centred @ centred.T / draws
             tangled = _on_a_ridge(covariance, loose)
             if len(tangled) > 1:
-                multiplicative = coordinates is logs and positive[tangled].all()
-                among = covariance[np.ix_(tangled, tangled)]
-                return tangled, _relation(among) if multiplicative else "combination"
+                if coordinates is logs and positive[tangled].all():
+                    return _named_ridge(covariance, tangled, loose)
+                return tangled, "combination"
     return np.empty(0, dtype=np.int64), ""
 
 
@@ -107,6 +110,18 @@ def _on_a_ridge(covariance: Floats, loose: Bools) -> Ints:
     inflated = np.linalg.inv(correlation + 1e-9 * np.eye(len(sd))).diagonal() > _ENTANGLED
     inflated &= covariance.diagonal() > 0
     return np.flatnonzero(inflated & (np.abs(correlation[inflated & loose]) > 0.3).any(axis=0))
+
+
+def _named_ridge(covariance: Floats, tangled: Ints, loose: Bools) -> tuple[Ints, str]:
+    """A well measured parameter may lean on a ridge without being part of it."""
+    members = tangled[np.argsort(covariance.diagonal()[tangled])]
+    for first in range(len(members) - 1):
+        rest = np.sort(members[first:])
+        if (relation := _relation(covariance[np.ix_(rest, rest)])) != "combination":
+            return rest, relation
+        if loose[members[first]]:
+            break
+    return tangled, "combination"
 
 
 def _relation(covariance: Floats) -> str:

@@ -8,7 +8,7 @@ from crnlang.results.tables import verdict_lines
 
 # For each kind of finding: its short name, and what is said of the genes that have it.
 KINDS: dict[Kind, tuple[str, str]] = {
-    "misfit": ("misfit", "are not fitted by the model. Do not read their parameters literally."),
+    "misfit": ("misfit", "have data that the model does not fit. Distrust their parameters."),
     "method": ("sampler", "have a warning from the sampler."),
     "unsettled": ("unsettled", "stopped before their quantiles settled. Raise the run's limits."),
     "ess": ("few draws", "have too few effective draws. Raise --draws."),

@@ -87,7 +87,7 @@ def _gene_scatter(
     classes: Sequence[str],
     inks: dict[str, str],
 ) -> Chart:
-    radius, opacity = (2.6, 0.75) if len(points) < 200 else (1.6, 0.45)
+    radius, opacity = (2.4, 0.7) if len(points) < 500 else (1.6, 0.5)
     marks, legend = [], []
     for label, ink in inks.items():
         rows = [row for row, each in enumerate(classes) if each == label]
