@@ -224,7 +224,7 @@ class Propagator:
             np.r_[slots, np.full(size, UNIT_SLOT)],
             np.r_[factors, np.ones(size)],
         )
-        pattern, work = self._truncation._system[1], float(self._truncation.operations)
+        pattern, work = self._truncation.system[1], float(self._truncation.operations)
         return Generator(inflows, overflows, outflows, pattern, work)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from crnlang.arrays import Bools, Floats
 from crnlang.backends.cme.elimination import Entries, Pattern
-from crnlang.backends.cme.gth import _factor as factor
+from crnlang.backends.cme.gth import factor
 from crnlang.backends.lanes import LANES, any_above, fill, larger, load, store
 from crnlang.jit import kernel
 

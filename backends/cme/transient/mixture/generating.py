@@ -4,17 +4,30 @@ In a cell the rates are constant, so the function gains one matrix exponential. 
 however fast the promoter switches. Their size is kept apart as a logarithm, and cannot overflow.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from crnlang.arrays import Floats, Ints
 from crnlang.backends.cme.transient.mixture import lane_math as lm
+from crnlang.backends.cme.transient.mixture.compiling import inlined, routine
 from crnlang.backends.cme.transient.mixture.history import Cells
-from crnlang.backends.cme.transient.mixture.lane_math import Complex, inlined
+from crnlang.backends.cme.transient.mixture.lane_math import Complex
 from crnlang.backends.lanes import LANES, Lanes, any_above, fill, larger, load, store
-from crnlang.jit import kernel
 
 _TAYLOR_RADIUS = 2.0
 _TINY = 1e-280
+
+
+class Workspace(NamedTuple):
+    values: Floats  # (block, 2, lane)
+    scales: Floats  # (block, lane)
+    layers: Floats
+
+
+def new_workspace(blocks: int, states: int) -> Workspace:
+    layers = np.empty((1, 3 * blocks, 2, LANES) if states == 2 else (5, states**2, 2, LANES))
+    return Workspace(np.empty((blocks, 2, LANES)), np.empty((blocks, LANES)), layers)
 
 
 @inlined
@@ -44,30 +57,28 @@ def _births(yields: Floats, cell: int, state: int, points: Floats, block: int) -
     return total
 
 
-@kernel
-def evaluate(cells: Cells, start: Floats, points: Floats, values: Floats, scales: Floats) -> None:
-    """At `points` (block, axis, 2, lane), which hold z - 1, it is `values * exp(scales)`."""
-    if len(start) == 2:
-        _evaluate_pair(cells, start, points, values, scales)
-    else:
-        _evaluate_any(cells, start, points, values, scales)
-
-
-@kernel
-def rounding_growth(cells: Cells) -> float:
-    """How many times the rounding error of one operation repeated squaring may add."""
-    return 0.0 if cells.switches.shape[1] == 2 else float(cells.switches.sum())
-
-
-@kernel
-def _evaluate_pair(
-    cells: Cells, start: Floats, points: Floats, values: Floats, scales: Floats
+@routine
+def evaluate(
+    cells: Cells, start: Floats, points: Floats, space: Workspace, links: Ints | None
 ) -> None:
+    """At `points` (block, axis, 2, lane), which hold z - 1, it is `values * exp(scales)`.
+
+    `links` lists the possible switches, or is None for two states: Numba then compiles less.
+    """
+    if links is None:
+        _evaluate_pair(cells, start, points, space)
+    else:
+        _evaluate_any(cells, start, points, space, links)
+
+
+@routine
+def _evaluate_pair(cells: Cells, start: Floats, points: Floats, space: Workspace) -> None:
     """Two states, by eigenvalues. Cells are the outer loop, so that blocks overlap in the CPU."""
     switches, yields, jumps = cells
-    blocks = len(points)
-    work = np.zeros((blocks, 3, 2, LANES))  # The function from each state, and its logarithm.
-    work[:, :2, 0] = 1
+    values, scales, layers = space
+    blocks, work = len(points), layers[0]  # The function from each state, and its logarithm.
+    for row in range(3 * blocks):
+        _put(work, row, (fill(0.0 if row % 3 == 2 else 1.0), fill(0.0)))
     for cell in range(len(yields)):
         away, back = fill(switches[cell, 0, 1]), fill(switches[cell, 1, 0])
         for block in range(blocks):
@@ -139,34 +150,32 @@ def _close(
     store(scales, block, logarithm[0])
 
 
-@kernel
+@routine
 def _evaluate_any(
-    cells: Cells, start: Floats, points: Floats, values: Floats, scales: Floats
+    cells: Cells, start: Floats, points: Floats, space: Workspace, links: Ints
 ) -> None:
     """Any number of states, by Taylor series, and by squaring where a cell is long or stiff."""
     switches, yields, jumps = cells
     states = len(start)
-    work = np.empty((5, states * states, 2, LANES))
+    values, scales, work = space
     diagonal, vector, matrix, spare, term = work[0], work[1], work[2], work[3], work[4]
-    links = np.argwhere(switches.sum(0) > 0)
     for block in range(len(points)):
         for state in range(states):
             _put(vector, state, (fill(1.0), fill(0.0)))
         logarithm = (fill(0.0), fill(0.0))
         for cell in range(len(yields)):
             centre, radius, halvings = _centre(switches, yields, cell, points, block, diagonal)
-            step = 0.5**halvings
+            step = 0.5 ** float(halvings)
             generator = (diagonal, switches[cell], links, step, radius * step)
             power = fill(0.0)
-            if halvings < 8 and 2**halvings <= states * (1 + halvings / 3):
-                for _ in range(2**halvings):
+            if halvings < 8 and 1 << halvings <= states * (1 + halvings / 3):
+                for _ in range(1 << halvings):
                     _taylor(generator, states, 1, vector, term, spare)
                 for state in range(states):
                     _put(spare, state, _get(vector, state))
             else:
-                matrix[:] = 0
-                for state in range(states):
-                    _put(matrix, state * states + state, (fill(1.0), fill(0.0)))
+                for entry in range(states * states):
+                    _put(matrix, entry, (fill(0.0 if entry % (states + 1) else 1.0), fill(0.0)))
                 _taylor(generator, states, states, matrix, term, spare)
                 for _ in range(halvings):
                     _multiply(matrix, matrix, states, states, spare)
@@ -205,7 +214,7 @@ def _centre(
     return centre, radius, max(halvings, 0)
 
 
-@kernel
+@routine
 def _taylor(
     generator: tuple[Floats, Floats, Ints, float, float],
     states: int,
@@ -239,7 +248,7 @@ def _taylor(
             _put(total, entry, lm.plus(_get(total, entry), _get(spare, entry)))
 
 
-@inlined
+@routine
 def _multiply(left: Floats, right: Floats, states: int, columns: int, product: Floats) -> None:
     for row in range(states):
         for column in range(columns):

@@ -4,314 +4,213 @@ A birth counts with the chance that its molecule is seen, and a cell takes the m
 The result is the exact law of a nearby model, so its error is relative even far out in the tails.
 """
 
-import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from crnlang.arrays import Floats, Ints
-from crnlang.backends.cme.transient.mixture.chains import limit, multiply, transitions
+from crnlang.backends.cme.transient.mixture.compiling import routine
+from crnlang.backends.cme.transient.mixture.courses import (
+    BEFORE_START,
+    Courses,
+    Network,
+    read_rates,
+)
+from crnlang.backends.cme.transient.mixture.survival import (
+    EXPOSURE,
+    LATER,
+    MADE,
+    MADE_BEFORE,
+    PEAK,
+    SEEN,
+    SEEN_BEFORE,
+    Walk,
+    new_walk,
+    next_length,
+    survive,
+)
 from crnlang.backends.cme.transient.timeline import NO_EVENT, SMOOTH_STEPS
 from crnlang.jit import kernel
 
 MAX_CYCLES = 1000  # Of a cell's ancestors, whose molecules it may still hold.
-MAX_CELLS = 2**21
-_FINEST = 0.25  # On the coarsest mesh, the fall in log survival across a cell that matters most,
-_COARSEST = 2.5  # and across one that hardly does.
+MAX_CELLS = 2**20
+_FIRST_ROOM = 2**12
 _FOREVER = 1e25
-_ENDLESS = 1e18  # So many molecules mean that nothing removes them.
-
-
-class Network(NamedTuple):
-    """A `Mixture`, as kernels take it."""
-
-    states: int
-    entries: Ints
-    jumps: Ints
-    kept: Floats
-    steady: bool
-    cyclic: bool  # A steady start with division.
-    converts: bool  # Whether any molecule turns into another.
-
-
-class Course(NamedTuple):
-    """The rates of one particle over time: a row of `Pieces` and of `Timeline.sample`."""
-
-    edges: Floats
-    marks: Ints
-    table: Floats
 
 
 class Cells(NamedTuple):
-    """From the observation backwards."""
+    """Each history runs from its observation backwards."""
 
     switches: Floats  # (cell, state, state): rates times the cell's length.
     yields: Floats  # (cell, state, axis): the mean number of molecules that will be seen.
     jumps: Ints  # (cell, state): what an event makes of the state as the cell opens.
 
 
-class _Walk(NamedTuple):
-    """What changes on the way back."""
-
-    rates: Floats  # The table that `Mixture` describes.
-    seen: Floats  # (molecule, axis): the chance that one alive now is counted.
-    exposure: Floats  # The integral of `seen` over the last step,
-    later: Floats  # and its value after that step.
-    supply: Floats  # (molecule,): a bound on its mean rate of birth.
-    peak: Floats  # (axis,): the highest rate of counted births so far.
-    made: Floats  # (axis,): a bound on their number.
+class Mesh(NamedTuple):
+    time: float  # Of the observation.
+    parts: int  # Into which each cell of the coarsest mesh is split.
+    error: float
 
 
-@kernel
-def _zeros(size: int) -> Floats:
-    return np.zeros((size, size))
+def histories(
+    network: Network, courses: Courses, rows: Ints, counted: Floats, mesh: Mesh
+) -> Iterator[tuple[Ints, Cells, Ints]]:
+    """Some of the rows at a time, their cells, and where the cells of each start and end.
 
-
-@kernel
-def _read_rates(network: Network, course: Course, piece: int, time: float, rates: Floats) -> None:
-    """Piece -1 is the time before 0. Smooth rates are interpolated between their samples."""
-    table, steps = course.table, course.table.shape[1]
-    below, above, share = 0, 0, 0.0
-    if steps > 1 and piece >= 0:
-        opens, closes = course.edges[piece], course.edges[piece + 1]
-        place = (time - opens) / (closes - opens) * steps - 0.5
-        below = min(max(int(place), 0), steps - 2)
-        above, share = below + 1, place - below
-    for index in range(len(network.entries)):
-        rate = (1 - share) * table[piece + 1, below, index] + share * table[piece + 1, above, index]
-        rates[network.entries[index, 0], network.entries[index, 1]] = max(rate, 0.0)
-
-
-@kernel
-def start_law(network: Network, course: Course) -> Floats:
-    """The law of the promoter where every history begins: before any event at time 0."""
-    states, steps = network.states, course.table.shape[1]
-    rates = _zeros(states + len(network.kept))
-    chances, spare = np.eye(states), np.empty((states, states))
-    if not network.steady:
-        return chances[0].copy()
-    if not network.cyclic:
-        _read_rates(network, course, -1, 0.0, rates)
-        return transitions(rates[:states, :states].copy(), np.inf)[0].copy()
-    for piece in range(len(course.marks)):
-        if course.marks[piece] != NO_EVENT:
-            jump = _zeros(states)
-            for state in range(states):
-                jump[state, network.jumps[course.marks[piece], state]] = 1
-            multiply(chances, jump, spare)
-            chances, spare = spare, chances
-        length = (course.edges[piece + 1] - course.edges[piece]) / steps
-        for step in range(steps if length > 0 else 0):
-            _read_rates(network, course, piece, course.edges[piece] + (step + 0.5) * length, rates)
-            multiply(chances, transitions(rates[:states, :states].copy(), length), spare)
-            chances, spare = spare, chances
-    return limit(chances)
-
-
-@kernel
-def cut_history(
-    network: Network,
-    course: Course,
-    time: float,
-    counted: Floats,
-    parts: int,
-    error: float,
-    room: Cells,
-) -> int:
-    """Fill `room`, splitting each cell of the coarsest mesh into `parts`.
-
-    Returns the number of cells. If that is more than fit, the caller must make room and repeat;
-    it is more than MAX_CELLS where the molecules pile up without end.
+    Rows are left out where molecules pile up without end, or the cells would be too many.
     """
-    molecules, axes = counted.shape
-    walk = _Walk(
-        _zeros(network.states + molecules),
-        counted.copy(),
-        np.empty_like(counted),
-        np.empty_like(counted),
-        np.empty(molecules),
-        np.zeros(axes),
-        np.zeros(axes),
-    )
-    count = _cut_cycle(network, course, time, parts, error, walk, room, 0)
-    if network.steady and not network.cyclic:
-        return _cut_piece(network, course, -1, 0.0, parts, error, walk, room, count)
-    for _ in range(MAX_CYCLES if network.cyclic else 0):
-        first, made, alive = count, walk.made.copy(), walk.seen.sum(0)
-        for molecule in range(molecules):
-            walk.seen[molecule] *= network.kept[molecule]
-        count = _cut_cycle(network, course, course.edges[-1], parts, error, walk, room, count)
-        # All earlier cycles together are this many times the last one.
-        earlier = 1 / np.maximum(alive / (walk.seen.sum(0) + 1e-300) - 1, 1e-30)
-        earlier[walk.made == made] = 0
-        if ((walk.made - made) * earlier <= error * np.minimum(walk.made, 1)).all():
-            for axis in range(axes):
-                room.yields[first:count, :, axis] *= 1 + earlier[axis]
-            return count
-    return MAX_CELLS + 1 if network.cyclic else count
+    states, axes = network.states, counted.shape[1]
+    walk, room = new_walk(states, network.converts, *counted.shape), _FIRST_ROOM
+    while len(rows):
+        jumps = np.empty((room, states), dtype=np.int64)
+        cells = Cells(np.empty((room, states, states)), np.empty((room, states, axes)), jumps)
+        spans = np.empty((len(rows), 2), dtype=np.int64)
+        done = _cut_histories(network, courses, rows, counted, mesh, walk, cells, spans)
+        valid = spans[:done, 1] >= 0
+        yield rows[:done][valid], cells, spans[:done][valid]
+        if not done and room == MAX_CELLS:
+            done = 1
+        elif not done:
+            room *= 4
+        rows = rows[done:]
 
 
 @kernel
-def _cut_cycle(
+def _cut_histories(
     network: Network,
-    course: Course,
-    time: float,
-    parts: int,
-    error: float,
-    walk: _Walk,
-    room: Cells,
-    count: int,
+    courses: Courses,
+    rows: Ints,
+    counted: Floats,
+    mesh: Mesh,
+    walk: Walk,
+    cells: Cells,
+    spans: Ints,
 ) -> int:
-    for piece in range(len(course.marks) - 1, -1, -1):
-        if course.edges[piece] > time:
-            continue
-        closes = min(time, course.edges[piece + 1])
-        count = _cut_piece(network, course, piece, closes, parts, error, walk, room, count)
-        if course.marks[piece] != NO_EVENT:
-            if count < len(room.jumps):
-                room.switches[count], room.yields[count] = 0, 0
-                for state in range(network.states):
-                    room.jumps[count, state] = network.jumps[course.marks[piece], state]
-            count += 1
-    return count
+    """Returns how many rows fitted. A span ends at -1 where the history never does."""
+    count, last = 0, courses.marks.shape[1] - 1
+    earliest = BEFORE_START if network.steady and not network.cyclic else 0
+    for index in range(len(rows)):
+        row, time, spans[index, 0] = rows[index], mesh.time, count
+        _begin(walk, counted)
+        for cycle in range(MAX_CYCLES + 1):
+            first = count
+            for piece in range(last, earliest - 1, -1):
+                if count >= 0 and (piece == BEFORE_START or courses.edges[row, piece] <= time):
+                    closes = min(time, courses.edges[row, piece + 1])
+                    count = _cut_piece(
+                        network, courses, row, piece, closes, mesh, walk, cells, count
+                    )
+            if count >= len(cells.jumps):
+                return index
+            if not network.cyclic or count < 0:
+                break
+            if cycle and _absorb_earlier_cycles(walk, mesh.error, cells.yields[first:count]):
+                break
+            _divide(walk, network.kept)
+            time, count = np.inf, count if cycle < MAX_CYCLES else -1
+        spans[index, 1] = count
+        count = max(count, spans[index, 0])
+    return len(rows)
 
 
-@kernel
+@routine
+def _begin(walk: Walk, counted: Floats) -> None:
+    for axis in range(counted.shape[1]):
+        walk.totals[PEAK, axis], walk.totals[MADE, axis] = 0, 0
+        for molecule in range(len(counted)):
+            walk.chances[SEEN, molecule, axis] = counted[molecule, axis]
+
+
+@routine
+def _divide(walk: Walk, kept: Floats) -> None:
+    for axis in range(walk.totals.shape[1]):
+        walk.totals[MADE_BEFORE, axis], walk.totals[SEEN_BEFORE, axis] = walk.totals[MADE, axis], 0
+        for molecule in range(len(kept)):
+            walk.totals[SEEN_BEFORE, axis] += walk.chances[SEEN, molecule, axis]
+            walk.chances[SEEN, molecule, axis] *= kept[molecule]
+
+
+@routine
+def _absorb_earlier_cycles(walk: Walk, error: float, yields: Floats) -> bool:
+    """If all earlier cycles leave few molecules, add those to the `yields` of the last one cut."""
+    totals, earlier = walk.totals, walk.work[0, 0]
+    for axis in range(totals.shape[1]):
+        seen = 1e-300
+        for molecule in range(len(walk.supply)):
+            seen += walk.chances[SEEN, molecule, axis]
+        made = totals[MADE, axis] - totals[MADE_BEFORE, axis]
+        earlier[axis] = 1 / max(totals[SEEN_BEFORE, axis] / seen - 1, 1e-30) if made else 0.0
+        if made * earlier[axis] > error * min(totals[MADE, axis], 1.0):
+            return False
+    for cell in range(len(yields)):
+        for state in range(walk.states):
+            for axis in range(totals.shape[1]):
+                yields[cell, state, axis] *= 1 + earlier[axis]
+    return True
+
+
+@routine
 def _cut_piece(
     network: Network,
-    course: Course,
+    courses: Courses,
+    row: int,
     piece: int,
     closes: float,
-    parts: int,
-    error: float,
-    walk: _Walk,
-    room: Cells,
+    mesh: Mesh,
+    walk: Walk,
+    cells: Cells,
     count: int,
 ) -> int:
-    opens = course.edges[piece] if piece >= 0 else -_FOREVER
-    smooth = course.table.shape[1] > 1 and piece >= 0
-    longest = (course.edges[piece + 1] - opens) / SMOOTH_STEPS if smooth else np.inf
-    while closes > opens and count <= MAX_CELLS:
+    """Returns the new count of cells, which stops near the room for them, or -1."""
+    endless, room = piece == BEFORE_START, len(cells.jumps)
+    opens = -_FOREVER if endless else courses.edges[row, piece]
+    smooth = courses.table.shape[2] > 1 and not endless
+    longest = (courses.edges[row, piece + 1] - opens) / SMOOTH_STEPS if smooth else np.inf
+    while closes > opens and count < room:
         reach = min(closes - opens, longest)
-        _read_rates(network, course, piece, closes - reach / 2, walk.rates)
-        length, unevenness = _next_length(network, reach, error, walk)
+        read_rates(network.entries, courses, row, piece, closes - reach / 2, walk.rates)
+        survive(walk, reach)
+        length, unevenness = next_length(walk, reach, mesh.error)
         if not length > 0:
-            return MAX_CELLS + 1
-        steps = math.ceil((closes - opens) / length * (1 - 1e-9)) if piece >= 0 else 0
-        length = (closes - opens) / steps if steps else length
-        splits = parts if smooth or unevenness > error else 1
-        for part in range(splits):
+            return -1
+        steps = 1.0 + (length < reach)
+        if not endless:
+            steps = np.ceil((closes - opens) / length * (1 - 1e-9))
+            length = (closes - opens) / steps
+        parts = mesh.parts if smooth or unevenness > mesh.error else 1
+        for part in range(min(parts, room - count)):
             if smooth:
-                middle = closes - (part + 0.5) * length / splits
-                _read_rates(network, course, piece, middle, walk.rates)
-            _add_cell(network, length / splits, walk, room, count)
+                middle = closes - (part + 0.5) * length / parts
+                read_rates(network.entries, courses, row, piece, middle, walk.rates)
+            survive(walk, length / parts)
+            # Through the rest of an endless past, the promoter just keeps its steady law.
+            _add_cell(walk, 0.0 if endless and steps == 1 else length / parts, True, cells, count)
             count += 1
-        closes = opens if steps == 1 or length == reach > 1e24 else closes - length
+        closes = opens if steps == 1 else closes - length
+    if not endless and courses.marks[row, piece] != NO_EVENT and count < room:
+        _add_cell(walk, 0.0, False, cells, count)
+        for state in range(walk.states):
+            cells.jumps[count, state] = network.jumps[courses.marks[row, piece], state]
+        count += 1
     return count
 
 
-@kernel
-def _next_length(network: Network, reach: float, error: float, walk: _Walk) -> tuple[float, float]:
-    """The length of the next coarse cell, and the error that it would cause if left whole."""
-    _bound_supply(network.states, reach, walk)
-    _survive(network, reach, walk)
-    length, unevenness = reach, 0.0
-    for axis in range(len(walk.made)):
-        rest, supply, chance = 0.0, 0.0, 1e-300
-        for molecule in range(len(walk.supply)):
-            rest += walk.supply[molecule] * walk.exposure[molecule, axis]
-            supply += walk.supply[molecule] if walk.exposure[molecule, axis] > 0 else 0.0
-            chance = max(chance, walk.seen[molecule, axis])
-        if not rest < _ENDLESS:
-            return np.nan, 0.0
-        if rest > 0.1 * error * min(walk.made[axis], 1.0):
-            walk.peak[axis] = max(walk.peak[axis], supply * chance)
-            weight = supply * chance / walk.peak[axis]
-            pace = math.sqrt(_curvature(network.states, axis, walk) / chance)
-            length = min(length, min(_FINEST / math.sqrt(weight), _COARSEST) / pace)
-            unevenness = max(unevenness, min(max(weight, rest), 1.0) * pace * pace)
-    return length, unevenness * length * length
-
-
-@kernel
-def _bound_supply(states: int, reach: float, walk: _Walk) -> None:
-    """A state that is left much faster than it is entered is seldom occupied."""
-    walk.supply[:] = 0
+@routine
+def _add_cell(walk: Walk, length: float, births: bool, cells: Cells, cell: int) -> None:
+    """Take the step that `survive` prepared or, without `births`, none."""
+    states, chances = walk.states, walk.chances
+    _, molecules, axes = chances.shape
+    for molecule in range(molecules if births else 0):
+        for axis in range(axes):
+            chances[SEEN, molecule, axis] = chances[LATER, molecule, axis]
+            walk.totals[MADE, axis] += walk.supply[molecule] * chances[EXPOSURE, molecule, axis]
     for state in range(states):
-        entering, leaving = 0.0, 0.0
+        cells.jumps[cell, state] = state
         for other in range(states):
-            entering = max(entering, walk.rates[other, state])
-            leaving += walk.rates[state, other]
-        occupied = min(1.0, (entering + 1 / reach) / leaving)
-        for molecule in range(len(walk.supply)):
-            walk.supply[molecule] += occupied * walk.rates[state, states + molecule]
-
-
-@kernel
-def _curvature(states: int, axis: int, walk: _Walk) -> float:
-    """The largest second derivative of `seen`. It can only fall on the way back."""
-    largest = 0.0
-    for source, target in ((walk.seen, walk.later), (walk.later, walk.exposure)):
-        largest = 0.0
-        for molecule in range(len(source)):
-            slope = 0.0
-            for other in range(len(source)):
-                after = source[other, axis] if other != molecule else 0.0
-                rate = walk.rates[states + molecule, states + other]
-                slope += rate * (after - source[molecule, axis])
-            target[molecule, axis] = slope
-            largest = max(largest, abs(slope))
-    return largest
-
-
-@kernel
-def _survive(network: Network, length: float, walk: _Walk) -> None:
-    """Set `exposure` and `later` for a step of this length."""
-    molecules, axes = walk.seen.shape
-    states = network.states
-    if not network.converts:
-        for molecule in range(molecules):
-            fall = walk.rates[states + molecule, states + molecule] * length
-            left = math.exp(-fall)
-            mean = (1 - left) / fall if fall > 1e-4 else 1 - fall / 2 + fall * fall / 6
-            for axis in range(axes):
-                walk.exposure[molecule, axis] = walk.seen[molecule, axis] * mean * length
-                walk.later[molecule, axis] = walk.seen[molecule, axis] * left
-        return
-    # The integral is the flow into a sink for each axis, too slow to deplete the molecules.
-    trickle = 1e-17 / length
-    rates = _zeros(molecules + axes + 1)
-    for molecule in range(molecules):
-        for other in range(molecules):
-            column = other if other != molecule else -1
-            rates[molecule, column] = walk.rates[states + molecule, states + other]
-        for axis in range(axes):
-            rates[molecule, molecules + axis] = trickle * walk.seen[molecule, axis]
-    chances = transitions(rates, length)
-    for molecule in range(molecules):
-        for axis in range(axes):
-            walk.exposure[molecule, axis] = chances[molecule, molecules + axis] / trickle
-            walk.later[molecule, axis] = 0
-            for other in range(molecules):
-                walk.later[molecule, axis] += chances[molecule, other] * walk.seen[other, axis]
-
-
-@kernel
-def _add_cell(network: Network, length: float, walk: _Walk, room: Cells, cell: int) -> None:
-    states = network.states
-    molecules, axes = walk.seen.shape
-    _survive(network, length, walk)
-    for molecule in range(molecules):
-        for axis in range(axes):
-            walk.seen[molecule, axis] = walk.later[molecule, axis]
-            walk.made[axis] += walk.supply[molecule] * walk.exposure[molecule, axis]
-    for state in range(states if cell < len(room.jumps) else 0):
-        room.jumps[cell, state] = state
-        for other in range(states):
-            # Of the endless past, the promoter needs only to stay at its steady state.
-            room.switches[cell, state, other] = walk.rates[state, other] * length * (length < 1e24)
+            cells.switches[cell, state, other] = walk.rates[state, other] * length
         for axis in range(axes):
             total = 0.0
-            for molecule in range(molecules):
-                total += walk.rates[state, states + molecule] * walk.exposure[molecule, axis]
-            room.yields[cell, state, axis] = total
+            for molecule in range(molecules if births else 0):
+                total += walk.rates[state, states + molecule] * chances[EXPOSURE, molecule, axis]
+            cells.yields[cell, state, axis] = total

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
 from numba.core import cgutils
-from numba.extending import intrinsic, register_jitable
+from numba.extending import intrinsic
 
+from crnlang.backends.cme.transient.mixture.compiling import inlined
 from crnlang.backends.lanes import LANES, Lanes, fill, larger
 
 Complex = tuple[Lanes, Lanes]
@@ -26,10 +27,7 @@ if TYPE_CHECKING:
     def two_to(whole: Lanes) -> Lanes: ...
     def exponent(positive: Lanes) -> Lanes: ...
 
-    from crnlang.jit import kernel as inlined
-
 else:
-    inlined = register_jitable(forceinline=True)
     _BITS = ir.VectorType(ir.IntType(64), LANES)
 
     @intrinsic

@@ -7,7 +7,8 @@ import numpy as np
 
 from crnlang.arrays import Bools, Floats, Ints
 from crnlang.backends.cme.protocols import Query
-from crnlang.backends.cme.transient.mixture.history import Network
+from crnlang.backends.cme.transient.mixture.courses import Courses, Network, start_laws
+from crnlang.backends.cme.transient.mixture.history import Mesh, histories
 from crnlang.backends.cme.transient.mixture.inversion import (
     MAX_COUNT,
     MAX_WEIGHTS,
@@ -16,7 +17,7 @@ from crnlang.backends.cme.transient.mixture.inversion import (
     weights_needed,
 )
 from crnlang.backends.cme.transient.mixture.structure import Mixture, find_mixture
-from crnlang.backends.cme.transient.mixture.tilting import log_probabilities, start_laws
+from crnlang.backends.cme.transient.mixture.tilting import log_probabilities
 from crnlang.backends.cme.transient.refinement import SECOND_ORDER, Attempt, refine
 from crnlang.backends.cme.transient.timeline import SMOOTH_STEPS, Timeline
 from crnlang.backends.threads import map_threads, slices
@@ -78,6 +79,8 @@ class MixtureLaws:
         self._snapshots = snapshots
         self._sizes = np.array(sizes)
         sources, targets = mixture.entries.T
+        switches = mixture.entries[targets < mixture.states]
+        self._links = None if mixture.states == 2 else switches
         self._network = Network(
             mixture.states,
             mixture.entries,
@@ -94,9 +97,8 @@ class MixtureLaws:
         return np.vstack(map_threads(lambda b: self._solve(constants[b], error), batches, workers))
 
     def _solve(self, constants: Floats, error: float) -> Floats:
-        timeline, network = self._timeline, self._network
+        timeline = self._timeline
         pieces = timeline.cut(constants, max(snapshot.time for snapshot in self._snapshots))
-        offsets = np.cumsum(self._sizes) - self._sizes
 
         def at_level(level: int, rows: Ints, wanted: Bools) -> Attempt:
             cut = pieces.take(rows)
@@ -104,28 +106,25 @@ class MixtureLaws:
             table = timeline.sample(self._rates, constants[rows], cut, steps)
             valid = ((table >= 0) & (table < np.inf)).all((1, 2, 3)) & np.isfinite(cut.edges[:, 0])
             table[~valid] = 0
-            courses = (
-                cut.edges,
-                cut.marks,
-                table,
-                start_laws(network, cut.edges, cut.marks, table),
-            )
-            logs = np.full((len(rows), self._sizes.sum()), -np.inf)
-            for snapshot, offset, asked in zip(self._snapshots, offsets, wanted.T, strict=True):
-                chosen = np.flatnonzero(asked & valid)
-                if snapshot.possible.size:
-                    logs[chosen[:, None], offset + snapshot.possible] = log_probabilities(
-                        network,
-                        courses,
-                        chosen,
-                        snapshot.time,
-                        snapshot.counted,
-                        snapshot.plan,
-                        1 << level,
-                        error,
-                    )
-            logs[~valid] = np.nan
+            courses = Courses(cut.edges, cut.marks, table)
+            logs = self._on_mesh(courses, wanted & valid[:, None], 1 << level, error)
             return Attempt(logs, ~valid)
 
         first_level = timeline.first_level(self._rates, constants, pieces)
         return refine(at_level, first_level, self._sizes, error, SECOND_ORDER)
+
+    def _on_mesh(self, courses: Courses, wanted: Bools, parts: int, error: float) -> Floats:
+        network = self._network
+        starts = start_laws(network, courses)
+        logs = np.full((len(wanted), self._sizes.sum()), np.nan)
+        blocks = np.split(logs, np.cumsum(self._sizes)[:-1], axis=1)
+        for snapshot, block, asked in zip(self._snapshots, blocks, wanted.T, strict=True):
+            mesh = Mesh(snapshot.time, parts, error)
+            found = histories(network, courses, np.flatnonzero(asked), snapshot.counted, mesh)
+            for rows, cells, spans in found:
+                block[rows] = -np.inf
+                if snapshot.possible.size:
+                    block[rows[:, None], snapshot.possible] = log_probabilities(
+                        cells, spans, starts[rows], self._links, snapshot.plan, error
+                    )
+        return logs

@@ -5,19 +5,14 @@ law tilted by r^count, with r at the saddle point, where that outcome is a typic
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from crnlang.arrays import Floats, Ints
-from crnlang.backends.cme.transient.mixture.generating import evaluate, rounding_growth
-from crnlang.backends.cme.transient.mixture.history import (
-    MAX_CELLS,
-    Cells,
-    Course,
-    Network,
-    cut_history,
-    start_law,
-)
+from crnlang.backends.cme.transient.mixture.compiling import routine
+from crnlang.backends.cme.transient.mixture.generating import Workspace, evaluate, new_workspace
+from crnlang.backends.cme.transient.mixture.history import Cells
 from crnlang.backends.cme.transient.mixture.inversion import Inversion
 from crnlang.backends.lanes import LANES
 from crnlang.jit import kernel
@@ -27,103 +22,109 @@ _STEEPEST = 60.0  # The largest size of log r.
 _UNDERFLOW = -745.0
 _TYPICAL = 1e-4  # No tilt makes an outcome much likelier than this.
 _ROUNDING = 3e-16
+_LEAST_CLARITY = 10.0  # A signal that is not this many times the noise counts as none.
+_SETTLED = np.inf
 
 
-@kernel
-def start_laws(network: Network, edges: Floats, marks: Ints, table: Floats) -> Floats:
-    laws = np.empty((len(edges), network.states))
-    for row in range(len(edges)):
-        laws[row] = start_law(network, Course(edges[row], marks[row], table[row]))
-    return laws
+class _Scratch(NamedTuple):
+    tilt: Floats  # (axis,): log r.
+    points: Floats
+    partial: Floats  # (2, count on the first axis)
+    shares: Floats  # (outcome,): the tilted law.
+    clarity: Floats  # (outcome,): the best ratio of signal to noise so far, or _SETTLED.
+    ladder: Floats  # (lane, axis + 1): tilts to try, and the bound that each gives.
 
 
-@kernel
 def log_probabilities(
-    network: Network,
-    courses: tuple[Floats, Ints, Floats, Floats],
-    rows: Ints,
-    time: float,
-    counted: Floats,
-    plan: Inversion,
-    parts: int,
-    error: float,
+    cells: Cells, spans: Ints, starts: Floats, links: Ints | None, plan: Inversion, error: float
 ) -> Floats:
-    """(row, outcome) at one time. `courses` holds edges, marks, rates and the start laws."""
-    edges, marks, table, starts = courses
-    logs = np.full((len(rows), len(plan.outcomes)), np.nan)
-    room = _make_room(64 * parts, network.states, counted.shape[1])
-    for index, row in enumerate(rows):
-        course = Course(edges[row], marks[row], table[row])
-        count = cut_history(network, course, time, counted, parts, error, room)
-        if count > MAX_CELLS:
-            continue
-        if count > len(room.jumps):
-            room = _make_room(2 * count, network.states, counted.shape[1])
-            cut_history(network, course, time, counted, parts, error, room)
-        cells = Cells(room.switches[:count], room.yields[:count], room.jumps[:count])
-        _resolve(cells, starts[row], plan, error, logs[index])
+    """(history, outcome), for the histories that `spans` picks out of `cells`."""
+    outcomes, axes = plan.outcomes.shape
+    scratch = _Scratch(
+        np.empty(axes),
+        np.empty_like(plan.points),
+        np.empty((2, plan.first_weights.shape[2])),
+        np.empty(outcomes),
+        np.empty(outcomes),
+        np.empty((LANES, axes + 1)),
+    )
+    logs = np.full((len(spans), outcomes), -np.inf)
+    space = new_workspace(len(plan.points), starts.shape[1])
+    _resolve(cells, spans, starts, links, plan, error, space, scratch, logs)
     return logs
 
 
 @kernel
-def _make_room(cells: int, states: int, axes: int) -> Cells:
-    jumps = np.empty((cells, states), dtype=np.int64)
-    return Cells(np.empty((cells, states, states)), np.empty((cells, states, axes)), jumps)
+def _resolve(
+    all_cells: Cells,
+    spans: Ints,
+    starts: Floats,
+    links: Ints | None,
+    plan: Inversion,
+    error: float,
+    space: Workspace,
+    scratch: _Scratch,
+    logs: Floats,
+) -> None:
+    for row in range(len(spans)):
+        span = slice(spans[row, 0], spans[row, 1])
+        cells = Cells(all_cells.switches[span], all_cells.yields[span], all_cells.jumps[span])
+        growth, target = _begin(cells, plan.outcomes, scratch), -1
+        for _ in range(MAX_TILTS):
+            _tilt_points(plan.points, scratch.tilt, scratch.points)
+            evaluate(cells, starts[row], scratch.points, space, links)
+            total, largest = _invert(plan, space, scratch.partial, scratch.shares)
+            rounding = _ROUNDING * largest * (growth + abs(total))
+            target = _harvest(plan, total, rounding, error, target, scratch, logs[row])
+            if target < 0:
+                break
+            _seek_saddle(cells, starts[row], links, plan.outcomes[target], space, scratch)
 
 
-@kernel
-def _resolve(cells: Cells, start: Floats, plan: Inversion, error: float, logs: Floats) -> None:
-    outcomes, axes = plan.outcomes.shape
-    wanted = np.ones(outcomes, dtype=np.bool_)
+@routine
+def _begin(cells: Cells, outcomes: Floats, scratch: _Scratch) -> float:
+    """Settle the impossible outcomes. Returns how many roundings may add up in an evaluation."""
+    count, states, axes = cells.yields.shape
+    growth = 4 + math.sqrt(count + outcomes[-1, 0])
+    for outcome in range(len(outcomes)):
+        scratch.clarity[outcome] = _LEAST_CLARITY
     for axis in range(axes):
-        if not cells.yields[:, :, axis].any():
-            wanted &= plan.outcomes[:, axis] == 0
-    clarity = np.full(outcomes, 10.0)  # The best ratio of signal to noise so far.
-    logs[:] = -np.inf
-    tilt, target = np.zeros(axes), -1
-    growth = rounding_growth(cells) + math.sqrt(len(cells.jumps) + plan.outcomes.max()) + 4
-    for _ in range(MAX_TILTS):
-        shares, total, largest = _invert(cells, start, plan, tilt)
-        rounding = _ROUNDING * largest * (growth + abs(total))
-        for outcome in range(outcomes):
-            if not wanted[outcome]:
-                continue
-            bound = total  # Chernoff's, on the log probability.
-            for axis in range(axes):
-                bound -= plan.outcomes[outcome, axis] * tilt[axis]
-            ratio = shares[outcome] / (2 * plan.misfit + rounding * plan.gains[outcome])
-            if ratio > clarity[outcome]:
-                clarity[outcome], logs[outcome] = ratio, bound + math.log(shares[outcome])
-            clear = ratio * error > 1 or (shares[outcome] > _TYPICAL and ratio > 1e3)
-            wanted[outcome] = not (clear or outcome == target or bound < _UNDERFLOW)
-        left = np.flatnonzero(wanted)
-        if not len(left):
-            return
-        target = left[len(left) // 2]
-        _seek_saddle(cells, start, plan.outcomes[target] + 0.3, tilt)
+        scratch.tilt[axis], made = 0, 0.0
+        for cell in range(count):
+            for state in range(states):
+                made += cells.yields[cell, state, axis]
+                for other in range(states if states != 2 and axis == 0 else 0):
+                    growth += cells.switches[cell, state, other]  # By repeated squaring.
+        for outcome in range(0 if made else len(outcomes)):
+            if outcomes[outcome, axis]:
+                scratch.clarity[outcome] = _SETTLED
+    return growth
 
 
-@kernel
-def _invert(
-    cells: Cells, start: Floats, plan: Inversion, tilt: Floats
-) -> tuple[Floats, float, float]:
-    """The tilted law, the logarithm of its normaliser, and the largest value that was summed."""
-    blocks = len(plan.points)
-    points = np.empty_like(plan.points)
+@routine
+def _tilt_points(plain: Floats, tilt: Floats, points: Floats) -> None:
     for axis in range(len(tilt)):
         radius, shift = math.exp(tilt[axis]), math.expm1(tilt[axis])
-        for block in range(blocks):
+        for block in range(len(points)):
             for lane in range(LANES):
-                points[block, axis, 0, lane] = radius * plan.points[block, axis, 0, lane] + shift
-                points[block, axis, 1, lane] = radius * plan.points[block, axis, 1, lane]
-    values, scales = np.empty((blocks, 2, LANES)), np.empty((blocks, LANES))
-    evaluate(cells, start, points, values, scales)
+                points[block, axis, 0, lane] = radius * plain[block, axis, 0, lane] + shift
+                points[block, axis, 1, lane] = radius * plain[block, axis, 1, lane]
+
+
+@routine
+def _invert(
+    plan: Inversion, space: Workspace, partial: Floats, shares: Floats
+) -> tuple[float, float]:
+    """Fill `shares`. Returns the logarithm of their normaliser, and the largest value summed."""
+    values, scales = space.values, space.scales
     total = scales[-1, -1] + math.log(values[-1, 0, -1])
     first, others = plan.first_weights, plan.other_weights
-    shares, partial = np.zeros(len(plan.outcomes)), np.empty((2, first.shape[2]))
     largest = 0.0
+    for outcome in range(len(shares)):
+        shares[outcome] = 0
     for other in range(len(others)):
-        partial[:] = 0
+        for count in range(first.shape[2]):
+            partial[0, count], partial[1, count] = 0, 0
         for point in range(len(first)):
             block, lane = divmod(other * len(first) + point, LANES)
             scale = math.exp(scales[block, lane] - total)
@@ -137,54 +138,101 @@ def _invert(
             count = plan.first_counts[outcome]
             shares[outcome] += others[other, 0, outcome] * partial[0, count]
             shares[outcome] -= others[other, 1, outcome] * partial[1, count]
-    return shares, total, largest
+    return total, largest
 
 
-@kernel
-def _seek_saddle(cells: Cells, start: Floats, target: Floats, tilt: Floats) -> None:
-    """Move `tilt` to within about one nat of the least Chernoff bound, which is convex in it."""
-    axes = len(tilt)
-    directions = np.ones((axes + (axes > 1), axes))  # The counts are often strongly correlated.
-    directions[:axes] = np.eye(axes)
-    lowest = np.inf
+@routine
+def _harvest(
+    plan: Inversion,
+    total: float,
+    rounding: float,
+    error: float,
+    target: int,
+    scratch: _Scratch,
+    logs: Floats,
+) -> int:
+    """Keep what this tilt shows more clearly. Returns the median outcome still wanted, or -1."""
+    clarity, left = scratch.clarity, 0
+    for outcome in range(len(logs)):
+        if clarity[outcome] == _SETTLED:
+            continue
+        share, bound = scratch.shares[outcome], total  # Chernoff's bound on the log probability.
+        for axis in range(len(scratch.tilt)):
+            bound -= plan.outcomes[outcome, axis] * scratch.tilt[axis]
+        ratio = share / (2 * plan.misfit + rounding * plan.gains[outcome])
+        if ratio > clarity[outcome]:
+            clarity[outcome], logs[outcome] = ratio, bound + math.log(share)
+        clear = ratio > max(1 / error, _LEAST_CLARITY) or (share > _TYPICAL and ratio > 1e3)
+        if clear or outcome == target or bound < _UNDERFLOW:
+            clarity[outcome] = _SETTLED
+        else:
+            left += 1
+    for outcome in range(len(logs)):
+        if clarity[outcome] != _SETTLED:
+            left -= 2
+            if left < 0:
+                return outcome
+    return -1
+
+
+@routine
+def _seek_saddle(
+    cells: Cells,
+    start: Floats,
+    links: Ints | None,
+    target: Floats,
+    space: Workspace,
+    scratch: _Scratch,
+) -> None:
+    """Move the tilt to within a nat or so of the least Chernoff bound, which is convex in it.
+
+    Each search tries a ladder of steps, one in each lane, and widens or narrows it around the best.
+    The last direction moves all axes together, since counts are often strongly correlated.
+    """
+    axes, lowest, points = len(target), np.inf, scratch.points[:1]
     for _ in range(1 if axes == 1 else 20):
         before = lowest
-        for direction in directions:
-            lowest = _search_line(cells, start, target, tilt, direction)
+        for direction in range(axes + (axes > 1)):
+            spacing = 2 / math.sqrt(target[direction % axes] + 4)
+            for _ in range(24):
+                _lay_ladder(scratch.tilt, direction, spacing, scratch.ladder, points)
+                evaluate(cells, start, points, space, links)
+                lowest, change = _climb_down(target, space, scratch.ladder, scratch.tilt)
+                if change == 1:
+                    break
+                spacing *= change
         if not before - lowest > 1.5:
             return
 
 
-@kernel
-def _search_line(
-    cells: Cells, start: Floats, target: Floats, tilt: Floats, direction: Floats
-) -> float:
-    """Try a ladder of steps, one in each lane, and widen or narrow it around the best."""
-    points = np.zeros((1, len(tilt), 2, LANES))
-    values, scales = np.empty((1, 2, LANES)), np.empty((1, LANES))
-    tried, bounds = np.empty((LANES, len(tilt))), np.empty(LANES)
-    spacing, best = 2 / math.sqrt(target.max() + 4), 0
-    for _ in range(24):
-        for lane in range(LANES):
-            for axis in range(len(tilt)):
-                moved = tilt[axis] + (lane - LANES // 2) * spacing * direction[axis]
-                tried[lane, axis] = min(max(moved, -_STEEPEST), _STEEPEST)
-                points[0, axis, 0, lane] = math.expm1(tried[lane, axis])
-        evaluate(cells, start, points, values, scales)
-        for lane in range(LANES):
-            bound = scales[0, lane] + math.log(values[0, 0, lane])
-            for axis in range(len(tilt)):
-                bound -= target[axis] * tried[lane, axis]
-            bounds[lane] = bound if math.isfinite(bound) else np.inf
-        best = int(bounds.argmin())
-        if not bounds[best] < bounds[LANES // 2]:
-            best = LANES // 2
+@routine
+def _lay_ladder(
+    tilt: Floats, direction: int, spacing: float, ladder: Floats, points: Floats
+) -> None:
+    for lane in range(LANES):
         for axis in range(len(tilt)):
-            tilt[axis] = tried[best, axis]
-        if best in (0, LANES - 1):
-            spacing *= 3
-        elif max(bounds[best - 1], bounds[best + 1]) > bounds[best] + 3:
-            spacing /= 3
-        else:
-            break
-    return float(bounds[best])
+            moves = direction == axis or direction == len(tilt)
+            moved = tilt[axis] + (lane - LANES // 2) * spacing * moves
+            ladder[lane, axis] = min(max(moved, -_STEEPEST), _STEEPEST)
+            points[0, axis, 0, lane], points[0, axis, 1, lane] = math.expm1(ladder[lane, axis]), 0
+
+
+@routine
+def _climb_down(
+    target: Floats, space: Workspace, ladder: Floats, tilt: Floats
+) -> tuple[float, float]:
+    """Take the best rung. Returns its bound, and the factor by which to change the spacing."""
+    for lane in range(LANES):
+        bound = space.scales[0, lane] + math.log(space.values[0, 0, lane])
+        for axis in range(len(tilt)):
+            bound -= (target[axis] + 0.3) * ladder[lane, axis]  # A count of 0 has no saddle.
+        ladder[lane, -1] = bound if math.isfinite(bound) else np.inf
+    best = LANES // 2
+    for lane in range(LANES):
+        best = lane if ladder[lane, -1] < ladder[best, -1] else best
+    for axis in range(len(tilt)):
+        tilt[axis] = ladder[best, axis]
+    lowest = ladder[best, -1]
+    if best == 0 or best == LANES - 1:
+        return lowest, 3.0
+    return lowest, 1 / 3 if max(ladder[best - 1, -1], ladder[best + 1, -1]) > lowest + 3 else 1.0

@@ -1,0 +1,22 @@
+"""Numba settings for functions that only kernels call.
+
+They may not allocate. Numba then counts no references in them, which would otherwise be most of
+the code to compile, and much of the time to run, of a function that is handed a tuple of arrays.
+"""
+
+from typing import Any, cast
+
+from numba.extending import register_jitable
+
+from crnlang.jit import Function
+
+_SETTINGS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "fastmath": {"contract"}}
+
+
+def routine(function: Function) -> Function:
+    return cast(Function, register_jitable(no_cfunc_wrapper=True, **_SETTINGS)(function))
+
+
+def inlined(function: Function) -> Function:
+    jitable = register_jitable(no_cfunc_wrapper=True, forceinline=True, **_SETTINGS)
+    return cast(Function, jitable(function))
