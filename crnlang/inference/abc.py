@@ -1,0 +1,154 @@
+"""`--method abc`: approximate Bayesian computation, for whatever can be simulated."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from crnlang.backends.simulation.compile import compile_simulator
+from crnlang.errors import CrnlangError
+from crnlang.inference.abc_blocks import Simulations, label_blocks
+from crnlang.inference.abc_learning import Lesson, learnt_yardstick, plain_yardstick
+from crnlang.inference.abc_targets import Nearness, Threshold, Yardstick
+from crnlang.inference.coordinates import Coordinates
+from crnlang.inference.ode_likelihood import require_noise
+from crnlang.inference.population import Target
+from crnlang.inference.predictive import with_predictive
+from crnlang.inference.protocols import Context, Options
+from crnlang.inference.sampling import Sample
+from crnlang.inference.smc import NothingAcceptedError, Plan, require_plain_priors, run_smc
+from crnlang.model.constants import constants_for
+from crnlang.model.network import Model
+from crnlang.observations import Observations
+from crnlang.plugins import load_plugin
+from crnlang.posterior import Posterior
+
+BUDGETS = {"smc": 50, "rejection": 200}  # Simulations for each draw, of at least 1,000 draws.
+# With more cells than this, the final population shrinks in proportion, to `LEAST_ESS`.
+CELLS_FOR_FULL_ESS = 2500
+LEAST_ESS = 400
+
+_LEAST_TOLERANCE = 0.6  # Standard errors: it widens a normal posterior by 17%.
+_NOTABLE_TOLERANCE = 1.2  # It widens one by half.
+_PILOT_TOLERANCE = 2.0
+_PILOT_ESS = 150
+_PILOT_SHARE = 0.25  # Of the budget.
+_LESSON_SIZE = 300
+_LEAST_SUPPORT = 1e-3  # Of a model that the distance is learnt from, against the best.
+
+
+class Abc:
+    def check(self, model: Model, data: Observations | None, options: Options) -> None:
+        require_plain_priors(model)
+        load_plugin("distance", options.distance)
+        random = any(i.law for i in model.inputs) or any(o.noise for o in model.measured)
+        if model.dynamics == "ode" and not random and not options.tolerance:
+            # With nothing random, the tolerance alone would set the posterior's width.
+            for observable in model.measured:
+                require_noise(observable)
+
+    def fit(
+        self, models: Sequence[Model], data: Observations | None, options: Options, context: Context
+    ) -> list[Posterior]:
+        assert data is not None
+        job = _Job(models, data, options, context)
+        try:
+            samples = job.sample()
+        except NothingAcceptedError as error:
+            raise job.first_failure() or error from None
+        return [job.posterior(index, sample) for index, sample in enumerate(samples)]
+
+
+class _Job:
+    def __init__(
+        self, models: Sequence[Model], data: Observations, options: Options, context: Context
+    ) -> None:
+        self._models, self._data, self._options, self._context = models, data, options, context
+        self._labels = label_blocks(models, data)
+        self._simulations = [Simulations(model, data) for model in models]
+        self._budget = options.max_evaluations or BUDGETS[options.sampler] * max(
+            options.draws, 1000
+        )
+        self._spent = [0] * len(models)  # Before the main run, as is the next.
+        self._failed = [0] * len(models)
+
+    def sample(self) -> list[Sample]:
+        options, began = self._options, time.monotonic()
+        targets: Sequence[Target]
+        if options.distance == "adaptive":
+            targets, unit = self._nearness(self._learn()), 1.0
+        else:
+            distance = load_plugin("distance", options.distance)()
+            targets = [
+                Threshold(own, distance, self._labels, self._data) for own in self._simulations
+            ]
+            unit = targets[0].unit
+        affordable = max(LEAST_ESS, options.draws * CELLS_FOR_FULL_ESS / len(self._data))
+        budget = max(self._budget - max(self._spent), 1)
+        plan = Plan(_LEAST_TOLERANCE * unit, min(options.draws, affordable), budget)
+        left = options.max_time and max(options.max_time - (time.monotonic() - began), 1e-3)
+        options = replace(options, max_evaluations=None, max_time=left)
+        return run_smc(self._models, targets, plan, options, self._context)
+
+    def posterior(self, index: int, sample: Sample) -> Posterior:
+        sample = replace(
+            sample,
+            evaluations=sample.evaluations + self._spent[index],
+            failures=sample.failures + self._failed[index],
+            warnings=(*sample.warnings, *self._warnings(sample)),
+        )
+        stream = self._context.stream.child("draws")
+        posterior = sample.posterior(self._options.draws, stream, "failed simulations")
+        return with_predictive(
+            posterior, self._simulations[index].predict, self._data, self._context
+        )
+
+    def first_failure(self) -> CrnlangError | None:
+        """Why a draw from the first model's prior fails on the last row, if it does."""
+        model, data, stream = self._models[0], self._data, self._context.stream.child("failure")
+        space = Coordinates.of(model)
+        constants = constants_for(model, space.to_values(space.draw(1, stream.generator())))
+        times = np.zeros((1, 1)) if data.times is None else data.times[:, None]
+        inputs = {name: v for name, v in data.inputs.items() if name in model.constant_names}
+        simulator = compile_simulator(model, settings=self._simulations[0].settings)
+        failures = simulator.run(constants, len(data), times, stream, inputs=inputs).failures
+        return failures[0]() if failures else None
+
+    def _nearness(self, yardstick: Yardstick) -> list[Nearness]:
+        stream = self._context.stream.child("stages")
+        return [Nearness(s, yardstick, self._labels, self._data, stream) for s in self._simulations]
+
+    def _learn(self) -> Yardstick:
+        """A rough run finds each posterior. None of its particles enters the result."""
+        context, limit = self._context.child("pilot"), self._options.max_time
+        context = replace(context, progress=lambda _, done: self._context.progress("pilot", done))
+        plain = plain_yardstick(self._labels, self._data)
+        # The noise of many statistics together limits how narrow the kernel can usefully be.
+        level = max(_PILOT_TOLERANCE, plain.dimension**0.25)
+        budget = max(int(_PILOT_SHARE * self._budget), 1)
+        options = Options(max_time=limit and limit * _PILOT_SHARE)
+        plan = Plan(level, _PILOT_ESS, budget)
+        samples = run_smc(self._models, self._nearness(plain), plan, options, context)
+        best, lessons = max(sample.log_total for sample in samples), []
+        for index, (model, sample) in enumerate(zip(self._models, samples, strict=True)):
+            self._spent[index], self._failed[index] = sample.evaluations, sample.failures
+            if sample.log_total - best > math.log(_LEAST_SUPPORT):
+                size = min(_LESSON_SIZE + 2 * plain.dimension + 20 * len(model.fitted), budget)
+                particles = sample.posterior(size, context.stream.child("draws", index)).draws
+                points = Coordinates.of(model).from_values(particles)
+                lessons.append(Lesson(self._simulations[index], particles, points))
+                self._spent[index] += size
+        return learnt_yardstick(lessons, self._labels, self._data, context)
+
+    def _warnings(self, sample: Sample) -> list[str]:
+        options = self._options
+        chosen = options.distance == "adaptive" and not options.tolerance
+        if not (chosen and len(sample.particles) and sample.level > _NOTABLE_TOLERANCE):
+            return []
+        return [
+            f"The budget ended at a tolerance of {sample.level:.3g} standard errors, so intervals "
+            f"may be up to {math.hypot(1, sample.level):.3g} times too wide. Raise "
+            "--max-evaluations, and check that the model can fit the data."
+        ]

@@ -1,0 +1,114 @@
+"""ABC's default distance: first from the data alone, then learnt from simulations near it.
+
+Near the posterior the summaries move along a few directions, and everything else in them is noise.
+Comparing those directions alone loses almost nothing, and lets the tolerance fall much further.
+"""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from crnlang.arrays import Floats, Ints
+from crnlang.inference.abc_blocks import Simulations
+from crnlang.inference.abc_summaries import Basis, Cells, whitening
+from crnlang.inference.abc_targets import Yardstick, observed_sums, simulated_sums
+from crnlang.inference.protocols import Context
+from crnlang.observations import Observations
+
+_NOISE_PARTICLES = 40
+_NOISE_PAIRS = 6000  # Of cells, over all blocks and particles.
+_LEAST_ROWS = 16  # In each block, for each particle.
+_LEAST_SIGNAL = 0.2  # A direction's variance over the particles, against a noise of 1.
+_MOST_QUADRATIC = 6  # Parameters.
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """One model's particles from around its posterior."""
+
+    simulations: Simulations
+    particles: Floats
+    points: Floats  # The same, in sampling coordinates.
+
+
+def plain_yardstick(labels: Ints, data: Observations) -> Yardstick:
+    cells = Cells.of(np.arange(len(data)), labels, data)
+    values = np.nan_to_num(data.values[None, cells.rows])
+    basis = Basis.around(values, cells, float(np.median(cells.counts)))
+    table = basis.table(values, cells)
+    means = np.add.reduceat(table, cells.starts, axis=1) / cells.counts[:, None]
+    return Yardstick(basis, whitening(table - means[:, cells.blocks], cells, cells.counts))
+
+
+def learnt_yardstick(
+    lessons: Sequence[Lesson], labels: Ints, data: Observations, context: Context
+) -> Yardstick:
+    cells = Cells.of(np.arange(len(data)), labels, data)
+    yardstick = _scaled_by_model(lessons, cells, labels, data, context)
+    seen = observed_sums(yardstick.basis, data, cells)
+    summary = partial(simulated_sums, yardstick.basis, cells)
+    gaps, trends, terms = [], [], 0
+    for index, lesson in enumerate(lessons):
+        stream = context.stream.child("lesson", index)
+        request = summary, lesson.particles, cells.rows, stream, context.workers
+        sums = context.journal.recall(stream, partial(lesson.simulations.summarise, *request))
+        sound = np.isfinite(sums).all(axis=(1, 2))
+        gaps.append(yardstick.whitened(sums - seen)[sound])
+        design = _polynomial(lesson.points)[sound]
+        trends.append(design @ np.linalg.lstsq(design, gaps[-1], rcond=1e-8)[0])
+        terms += design.shape[1]
+    trend, gap = np.vstack(trends), np.vstack(gaps)
+    if len(gap) < 2 * terms:
+        return yardstick
+
+    _, singular, directions = np.linalg.svd(trend - trend.mean(axis=0), full_matrices=False)
+    # The largest variance that fitting pure noise would give (Marchenko and Pastur 1967).
+    by_chance = (math.sqrt(gap.shape[1]) + math.sqrt(terms)) ** 2 / len(gap)
+    count = int((singular**2 / len(gap) > max(_LEAST_SIGNAL, 1.2 * by_chance)).sum())
+    most = max(lesson.points.shape[1] for lesson in lessons) + len(lessons)
+    directions = directions[: min(max(count, 1), most)].T
+    rest = (gap**2).sum(axis=1) - ((gap @ directions) ** 2).sum(axis=1)
+    return replace(yardstick, directions=directions, allowance=float(np.quantile(rest, 0.98)) + 4)
+
+
+def _scaled_by_model(
+    lessons: Sequence[Lesson], every: Cells, labels: Ints, data: Observations, context: Context
+) -> Yardstick:
+    """The noise of each feature, from pairs of cells that share a particle and a row."""
+    each = max(_LEAST_ROWS, _NOISE_PAIRS // (_NOISE_PARTICLES * len(every.counts)))
+    rng = context.stream.child("noise rows").generator()
+    picks = every.starts[:, None] + rng.integers(
+        every.counts[:, None], size=(len(every.counts), each)
+    )
+    cells = Cells.of(every.rows[picks.ravel()], labels, data)
+    twice = np.tile(cells.rows, 2)
+    values = np.concatenate(
+        [
+            lesson.simulations.predict(
+                lesson.particles[:_NOISE_PARTICLES],
+                twice,
+                context.stream.child("noise", index),
+                context.workers,
+            )
+            for index, lesson in enumerate(lessons)
+        ]
+    )
+    values = values[np.isfinite(values).all(axis=(1, 2))]
+    if not len(values):
+        return plain_yardstick(labels, data)
+    first, second = np.split(values, 2, axis=1)
+    basis = Basis.around(first, cells, float(np.median(every.counts)))
+    deviations = (basis.table(first, cells) - basis.table(second, cells)) / math.sqrt(2)
+    return Yardstick(basis, whitening(deviations, cells, every.counts))
+
+
+def _polynomial(points: Floats) -> Floats:
+    """Regressors: a constant, the standardised coordinates and, if few, their products."""
+    standard = ((points - points.mean(axis=0)) / (points.std(axis=0) + 1e-300)).T
+    pairs = itertools.combinations_with_replacement(standard, 2)
+    products = [a * b for a, b in pairs] if len(standard) <= _MOST_QUADRATIC else []
+    return np.column_stack([np.ones(len(points)), *standard, *products])

@@ -1,0 +1,128 @@
+"""The summaries behind ABC's default distance: sums over cells, in units of their own noise."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from crnlang.arrays import Bools, Floats, Ints
+from crnlang.observations import Observations
+
+_SOFT_LIMIT = 3.0  # Standard deviations. Higher moments of bounded scores have light tails.
+_MOST_PAIRED = 16  # Observables; with more, their products are left out.
+_FEW_CELLS = 8  # In a typical block: too few to show more than a mean and a spread.
+_RIDGE = 1e-3  # Of one cell's variance, so that nearly equal features add no wild direction.
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Rows of the data, block after block."""
+
+    rows: Ints
+    blocks: Ints
+    present: Bools  # (row, observable)
+
+    @staticmethod
+    def of(rows: Ints, labels: Ints, data: Observations) -> "Cells":
+        rows = rows[np.argsort(labels[rows], kind="stable")]
+        return Cells(rows, labels[rows], ~np.isnan(data.values[rows]))
+
+    @cached_property
+    def counts(self) -> Ints:
+        return np.bincount(self.blocks)
+
+    @cached_property
+    def starts(self) -> Ints:
+        return np.cumsum(self.counts) - self.counts
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Features of one cell: its standardised square roots, and moments of them once bounded.
+
+    A missing value scores 0, in the data and in simulations alike, and so drops out of each.
+    """
+
+    centres: Floats  # (block, observable)
+    spreads: Floats
+    products: tuple[tuple[int, ...], ...]  # Each extends an earlier one by one observable.
+
+    @staticmethod
+    def around(values: Floats, cells: Cells, typical_count: float) -> "Basis":
+        """For (replicate, row, observable) values, observed or simulated."""
+        roots = np.where(cells.present, _roots(values), 0.0)
+        counts = np.add.reduceat(cells.present, cells.starts, dtype=np.float64) * len(values)
+        centres = np.add.reduceat(roots.sum(axis=0), cells.starts) / np.maximum(counts, 1)
+        squares = (cells.present * (roots - centres[cells.blocks]) ** 2).sum(axis=0)
+        # A block of one cell, or of equal cells, borrows a spread from the data as a whole.
+        overall = np.sqrt((roots**2).mean(axis=(0, 1)))
+        borrowed = np.where(overall > 0, 0.1 * overall, 1.0) ** 2
+        variances = (np.add.reduceat(squares, cells.starts) + borrowed / len(values)) / np.maximum(
+            counts, 1
+        )
+        return Basis(centres, np.sqrt(variances), _products(values.shape[-1], typical_count))
+
+    def features(self, values: Floats, cells: Cells) -> Iterator[Floats]:
+        """Each as (replicate, row)."""
+        known: dict[tuple[int, ...], Floats] = {}
+        for index in range(values.shape[-1]):
+            score = _roots(values[..., index]) - self.centres[cells.blocks, index]
+            score *= cells.present[:, index] / self.spreads[cells.blocks, index]
+            yield score
+            known[index,] = score / np.sqrt(1 + (score / _SOFT_LIMIT) ** 2)
+        for product in self.products:
+            feature = known[product[:-1]] * known[product[-1:]]
+            if any(len(product) < len(other) for other in self.products[-1:]):
+                known[product] = feature
+            yield feature
+
+    def sums(self, values: Floats, cells: Cells) -> Floats:
+        """(replicate, block, feature)"""
+        filled = np.flatnonzero(cells.counts)
+        starts = cells.starts[filled]
+        totals = [np.add.reduceat(f, starts, axis=1) for f in self.features(values, cells)]
+        sums = np.zeros((len(values), len(self.centres), len(totals)))
+        sums[:, filled] = np.stack(totals, axis=-1)
+        return sums
+
+    def table(self, values: Floats, cells: Cells) -> Floats:
+        """(replicate, row, feature)"""
+        return np.stack(list(self.features(values, cells)), axis=-1)
+
+
+def _roots(values: Floats) -> Floats:
+    """The square root evens out the noise of counts."""
+    return np.copysign(np.sqrt(np.abs(values)), values)
+
+
+def _products(observables: int, typical_count: float) -> tuple[tuple[int, ...], ...]:
+    own = range(observables)
+    if typical_count < _FEW_CELLS:
+        return tuple((i, i) for i in own)
+    mixed = 3 if observables <= 2 else 2 if observables <= _MOST_PAIRED else 1
+    highest = 5 if observables == 1 else 4 if observables == 2 else 3
+    return tuple(
+        product
+        for degree in range(2, highest + 1)
+        for product in (
+            itertools.combinations_with_replacement(own, degree)
+            if degree <= mixed
+            else ((i,) * degree for i in own)
+        )
+    )
+
+
+def whitening(deviations: Floats, cells: Cells, sizes: Ints) -> Floats:
+    """(block, feature, feature): to unit variance, for sums over `sizes` cells in each block.
+
+    `deviations` is (replicate, row, feature), and has the covariance of one cell's features.
+    """
+    maps = []
+    for own, size in zip(np.split(deviations, cells.starts[1:], axis=1), sizes, strict=True):
+        own = own.reshape(-1, own.shape[-1])
+        # What few cells cannot show may still vary by one cell's worth.
+        covariance = own.T @ own / len(own) + (_RIDGE + 1 / len(own)) * np.eye(own.shape[1])
+        maps.append(np.linalg.inv(np.linalg.cholesky(size * covariance)))
+    return np.array(maps)

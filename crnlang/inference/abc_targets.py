@@ -1,0 +1,195 @@
+"""How ABC weighs a particle: by the default distance, or by a named one."""
+
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from crnlang.arrays import Floats, Ints
+from crnlang.inference.abc_blocks import Simulations, label_rows
+from crnlang.inference.abc_summaries import Basis, Cells
+from crnlang.inference.comparison import Distance, Features
+from crnlang.observations import Observations
+from crnlang.streams import Stream
+
+_FIRST_CELLS = 24
+_STAGE_GROWTH = 4
+_CELLS_IN_CACHE = 1 << 14
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    """Turns simulated cells into a distance from the data, in standard errors.
+
+    With `directions`, only they count, unless the rest is further off than `allowance`: a
+    particle far from those that chose the directions could match them by chance.
+    """
+
+    basis: Basis
+    whitening: Floats  # (block, feature, feature)
+    directions: Floats | None = None  # (block * feature, direction), orthonormal.
+    allowance: float = 0.0
+
+    @property
+    def dimension(self) -> int:
+        if self.directions is None:
+            return self.whitening.shape[0] * self.whitening.shape[1]
+        return int(self.directions.shape[1])
+
+    def whitened(self, gaps: Floats) -> Floats:
+        """From (particle, block, feature) to (particle, block * feature)."""
+        by_block = gaps.transpose(1, 0, 2) @ self.whitening.transpose(0, 2, 1)
+        return by_block.transpose(1, 0, 2).reshape(len(gaps), -1)
+
+    def squares(self, gaps: Floats, noise: float) -> Floats:
+        """`noise` is the variance of the gaps, relative to those of whole data sets."""
+        whitened = self.whitened(gaps)
+        total: Floats = (whitened**2).sum(axis=1)
+        if self.directions is None:
+            return total
+        along: Floats = ((whitened @ self.directions) ** 2).sum(axis=1)
+        return along + np.maximum(total - along - noise * self.allowance, 0)
+
+
+@dataclass(frozen=True)
+class _Stage:
+    cells: Cells
+    seen: Floats  # The data's sums over the same rows.
+    scale: Floats  # (block, 1): all rows, over those of this stage and the ones before.
+
+
+def _stage_sizes(sizes: Ints) -> list[Ints]:
+    """The rows of each block that have been simulated after each stage."""
+    stages = [sizes]
+    while stages[0].max() > 1 and stages[0].sum() >= _STAGE_GROWTH * _FIRST_CELLS:
+        stages.insert(0, -(-stages[0] // _STAGE_GROWTH))
+    return stages
+
+
+class Nearness:
+    """A Gaussian kernel on a yardstick's distance, whose width is the tolerance.
+
+    Cells are simulated in stages. A particle stops once its distance stands clear of the noise of
+    the cells so far, so only those near the data cost a whole data set.
+    """
+
+    def __init__(
+        self,
+        simulations: Simulations,
+        yardstick: Yardstick,
+        labels: Ints,
+        data: Observations,
+        stream: Stream,
+    ) -> None:
+        self._simulations, self._yardstick = simulations, yardstick
+        shuffled = Cells.of(stream.generator().permutation(len(data)), labels, data)
+        ranks = np.arange(len(data)) - shuffled.starts[shuffled.blocks]
+
+        def stage(low: Ints, high: Ints) -> _Stage:
+            chosen = (low[shuffled.blocks] <= ranks) & (ranks < high[shuffled.blocks])
+            cells = Cells.of(shuffled.rows[chosen], labels, data)
+            scale = (shuffled.counts / high)[:, None]
+            return _Stage(cells, observed_sums(yardstick.basis, data, cells), scale)
+
+        sizes = _stage_sizes(shuffled.counts)
+        self._openings = [stage(0 * size, size) for size in sizes]
+        self._sequels = [stage(*pair) for pair in itertools.pairwise(sizes)]
+        # Twice, for both sides are noisy, a chi-square that is passed about once in a thousand.
+        dimension = yardstick.dimension
+        self._clear = 2 * (dimension + 4.5 * math.sqrt(dimension) + 6)
+
+    def score(self, particles: Floats, stream: Stream, ceiling: float, workers: int) -> Floats:
+        # Particles are proposed within a few tolerances: a stage that would stop none is no use.
+        reach = 4 * self._yardstick.dimension * ceiling**2
+        first = sum(self._clear * stage.scale.max() > reach for stage in self._openings[:-1])
+        squares, live = np.empty(len(particles)), np.arange(len(particles))
+        gaps = np.zeros((len(particles), 1, 1))
+        for number, stage in enumerate([self._openings[first], *self._sequels[first:]]):
+            summary = partial(simulated_sums, self._yardstick.basis, stage.cells)
+            request = particles[live], stage.cells.rows, stream.child(number), workers
+            gaps = gaps + self._simulations.summarise(summary, *request) - stage.seen
+            noise = float(stage.scale.max())
+            with np.errstate(all="ignore"):
+                squares[live] = self._yardstick.squares(gaps * stage.scale, noise)
+            near = squares[live] <= self._clear * noise
+            live, gaps = live[near], gaps[near]
+            if not len(live):
+                break
+        return np.sqrt(squares)[:, None]
+
+    def log_weights(self, scores: Floats, level: float) -> Floats:
+        return -0.5 * (scores[:, 0] / level) ** 2
+
+
+def observed_sums(basis: Basis, data: Observations, cells: Cells) -> Floats:
+    """(block, feature)"""
+    sums: Floats = basis.sums(np.nan_to_num(data.values[None, cells.rows]), cells)[0]
+    return sums
+
+
+def simulated_sums(basis: Basis, cells: Cells, values: Floats) -> Floats:
+    return _in_cache(partial(basis.sums, cells=cells), values)
+
+
+def _in_cache(work: Callable[[Floats], Floats], values: Floats) -> Floats:
+    step = max(1, _CELLS_IN_CACHE // values.shape[1])
+    return np.concatenate([work(values[i : i + step]) for i in range(0, len(values), step)])
+
+
+@dataclass(frozen=True)
+class _Group:
+    rows: slice
+    observables: Ints
+    features: Features
+    means: Floats
+    errors: Floats
+
+
+class Threshold:
+    """Accepts a particle if no block of its simulated data is further off than the tolerance."""
+
+    def __init__(
+        self, simulations: Simulations, distance: Distance, labels: Ints, data: Observations
+    ) -> None:
+        self._simulations = simulations
+        self._norm = np.max if distance.norm == "max" else np.sum
+        labels = label_rows(np.column_stack([labels, np.isnan(data.values)]))
+        self._rows = np.argsort(labels, kind="stable")
+        sizes, self._groups = np.bincount(labels), []
+        for end, size in zip(np.cumsum(sizes), sizes, strict=True):
+            rows = slice(end - size, end)
+            values = data.values[self._rows[rows]]
+            observables = np.flatnonzero(~np.isnan(values[0]))
+            seen, counts = np.unique(values[:, observables], axis=0, return_counts=True)
+            features = distance.features(seen, counts.astype(np.float64))
+            table = features(seen)
+            means = counts @ table / size
+            errors = np.sqrt(counts @ (table - means) ** 2) / size
+            self._groups.append(_Group(rows, observables, features, means, errors))
+
+    @property
+    def unit(self) -> float:
+        """The sampling error, in the distance's own units."""
+        return max(float(self._norm(group.errors)) for group in self._groups) or 1.0
+
+    def score(self, particles: Floats, stream: Stream, ceiling: float, workers: int) -> Floats:
+        summary = partial(_in_cache, self._distances)
+        return self._simulations.summarise(summary, particles, self._rows, stream, workers)[:, None]
+
+    def log_weights(self, scores: Floats, level: float) -> Floats:
+        return np.where(scores[:, 0] <= level, 0.0, -np.inf)
+
+    def _distances(self, values: Floats) -> Floats:
+        distances = np.full(len(values), np.nan)
+        sound = ~np.isnan(values[:, 0, 0])
+        values, largest = values[sound], np.zeros(sound.sum())
+        for group in self._groups if sound.any() else ():
+            own = values[:, group.rows][..., group.observables]
+            table = group.features(own.reshape(-1, own.shape[-1]))
+            means = table.T.reshape(-1, *own.shape[:2]).mean(axis=2).T
+            largest = np.maximum(largest, self._norm(np.abs(means - group.means), axis=1))
+        distances[sound] = largest
+        return distances
