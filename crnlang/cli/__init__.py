@@ -1,5 +1,7 @@
 """The `crnlang` command: a thin layer over the Python API, and the one place errors are shown."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -13,6 +15,8 @@ import crnlang
 from crnlang.errors import CrnlangError
 
 COMMANDS = ("new", "check", "simulate", "infer", "convert")
+
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 # Plain help and tracebacks: formatting them would take longer than all the rest of `--help`.
 app = typer.Typer(
@@ -51,10 +55,19 @@ for _name in COMMANDS:
         app.command()(getattr(import_module(f"crnlang.cli.{_name}"), _name))
 
 
-def main(args: Sequence[str] | None = None) -> int:
-    """Run a command, and return its exit status."""
+def _tune_process() -> None:
+    """Settings for a process of our own, which a library has no right to change."""
     # The matrices here are small, and starting a BLAS thread for each core delays every import.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make a million lasting objects, and searching them for cycles is a third of a run.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
+
+
+def main(args: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    if args is None:
+        _tune_process()
     try:
         app(args=args, prog_name="crnlang")
     except SystemExit as stop:  # Typer ends every run so, with 130 after Ctrl-C.

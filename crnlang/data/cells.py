@@ -1,5 +1,6 @@
 """What is known of each cell apart from its counts, and the checks on both."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -135,11 +136,24 @@ def read_groups(column: Column) -> dict[str | None, Ints | None]:
     """The rows of each group, in order of first appearance. Cells without a label are in none."""
     table, position = column.table, column.position
     labelled = table.words[:, position] | ~np.isnan(table.values[:, position])
-    codes, labels = pd.factorize(np.where(labelled, np.array(column.labels(), dtype=object), None))
-    if not 1 <= len(labels) <= MAX_GROUPS:
-        message = f"`{column.name}` has {len(labels):,} different values"
+    codes, written = pd.factorize(np.where(labelled, np.array(column.labels(), object), None))
+    if not 1 <= len(written) <= MAX_GROUPS:
+        message = f"`{column.name}` has {len(written):,} different values"
         raise DataError(message, table.source, f"--group takes from 1 to {MAX_GROUPS} groups")
-    return {label: np.flatnonzero(codes == code) for code, label in enumerate(labels)}
+    labels = [unicodedata.normalize("NFC", label) for label in written]
+    meanings: dict[object, str] = {}
+    for code, label in enumerate(labels):
+        row = int((codes == code).argmax())
+        loosely = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+        meaning = loosely if table.words[row, position] else table.values[row, position]
+        if (other := meanings.setdefault(meaning, label)) != label:
+            message = (
+                f"`{label}` and `{other}` in `{column.name}` look like one group spelt two ways"
+            )
+            where = f"{table.source}, row {table.row_numbers[row]}"
+            raise DataError(message, where, "spell them alike, or name them more differently")
+    codes = np.array([*map(labels.index, labels), -1])[codes]
+    return {label: np.flatnonzero(codes == labels.index(label)) for label in labels}
 
 
 def refuse_tracked_cells(names: Sequence[str], times: Floats, cells: Cells) -> None:

@@ -27,7 +27,7 @@ from crnlang.data.matching import (
 )
 from crnlang.data.matrix import MAIN_LAYER, Matrix, gene_columns
 from crnlang.data.needs import TIME, Needs
-from crnlang.data.orientation import find_orientation, matrix_from_table
+from crnlang.data.orientation import find_orientation, matrix_from_table, refuse_stacked_genes
 from crnlang.data.sources import Data, is_one_source_each, read_source
 from crnlang.data.table import Table, fold, listing, table_from_numbers
 from crnlang.errors import DataError
@@ -171,6 +171,7 @@ class _Loader:
         found = columns.match(self.needs.every)
         group = self.layout.group and columns.named(self.layout.group).name
         measured = observables_in_columns(self.needs, columns, table, found, group)
+        refuse_stacked_genes(table, group)
         values = np.column_stack([columns.values(each, len(table)) for each in measured.values()])
         kept = np.flatnonzero(~np.isnan(values).all(axis=1))
         if not len(kept):

@@ -11,7 +11,8 @@ from crnlang.data.table import CELL_HEADERS, Table, fold
 from crnlang.errors import DataError
 
 _GENE_HEADER = re.compile(
-    r"(gene|feature|transcript|ensembl|hgnc|mgi|entrez|external_gene)[a-z_.]*|symbols?|var_names"
+    r"((ensembl|external|hgnc|mgi|entrez)[_.]?)?(gene|feature|transcript|symbol|ensembl)s?"
+    r"([_.]?(id|name|symbol|short_name)s?)?|entrez(_?id)?|var_names"
 )
 _SAMPLE_HEADER = re.compile(r"(sample|well|replicate)s?_?(id|name)?|time")
 # What featureCounts and its like write between a gene's name and its counts.
@@ -32,7 +33,8 @@ def find_orientation(
     `genes` and `cells` are names known to be so.
     """
     corner = fold(table.names[0])
-    labelled = table.label_column is not None or _GENE_HEADER.fullmatch(corner)
+    headed = _gene_columns(table) or _GENE_HEADER.fullmatch(corner)
+    labelled = table.label_column is not None or headed
     if not labelled or table.cell_column is not None or _SAMPLE_HEADER.fullmatch(corner):
         return "columns"
     across = table.names[1:]
@@ -45,14 +47,31 @@ def find_orientation(
         holds(genes, down) - holds(genes, across)
         or holds(cells, across) - holds(cells, down)
         or int(bool(_GENE_HEADER.fullmatch(corner)))
-        or _gene_likeness(down[: len(table)]) - _gene_likeness(across)
+        or bool(headed) + _gene_likeness(down[: len(table)]) - _gene_likeness(across)
     )
     return "rows" if lead > 0 else "columns" if lead < 0 else None
 
 
+def _gene_columns(table: Table) -> list[int]:
+    """The columns of text that are headed as genes' names or ids."""
+    text = np.flatnonzero(table.is_text).tolist()
+    return [column for column in text if _GENE_HEADER.fullmatch(fold(table.names[column]))]
+
+
 def _name_columns(table: Table) -> list[int]:
-    """The first column and, as in 10x's tables, a second one of text."""
-    return [0, 1] if len(table.names) > 1 and table.is_text[1] else [0]
+    """Where the genes' names would be, and perhaps their ids, if the genes were the rows."""
+    first = [0] if table.label_column == 0 or _GENE_HEADER.fullmatch(fold(table.names[0])) else []
+    return [*dict.fromkeys(first + _gene_columns(table))][:2] or [0]
+
+
+def refuse_stacked_genes(table: Table, group: str | None) -> None:
+    """A table with a row for each gene in each cell would be fitted as if it were one gene."""
+    for column in _gene_columns(table):
+        name = table.names[column]
+        if name != group and len(genes := {*table.labels(column)}) > 1:
+            message = f"the column `{name}` names {len(genes):,} genes, which one fit would mix"
+            advice = f"fit each with --group {name}, or give each a column and use --genes all"
+            raise DataError(message, table.source, advice)
 
 
 def _gene_likeness(names: Sequence[str]) -> int:
@@ -97,15 +116,15 @@ def _genes_in_columns(table: Table, not_genes: Collection[str]) -> Matrix:
 
 
 def _genes_in_rows(table: Table) -> Matrix:
-    labels = [table.labels(column) for column in _name_columns(table)]
-    if len(labels) == 2 and not _GENE_HEADER.fullmatch(fold(table.names[1])):
-        labels.pop()
+    naming = _name_columns(table)
+    labels = [table.labels(column) for column in naming]
     if _ENSEMBL.fullmatch(labels[0][0]):
         labels.reverse()
     columns = [
         column
-        for column, name in enumerate(table.names[1:], 1)
-        if not table.is_text[column] and not _GENE_DETAIL.fullmatch(fold(name))
+        for column, name in enumerate(table.names)
+        if not (table.is_text[column] or column in naming)
+        and not _GENE_DETAIL.fullmatch(fold(name))
     ]
     if fold(table.names[0]) in CELL_HEADERS:
         message = f"the first column is headed `{table.names[0]}`, so the rows are not genes"

@@ -28,7 +28,7 @@ _SHOWN_NAMES = 8
 @lru_cache(maxsize=2**17)
 def fold(name: str) -> str:
     """A header without the differences that people do not mean: case, and spaces for `_`."""
-    return "_".join(name.casefold().replace("-", " ").split())
+    return "_".join(name.casefold().replace("-", " ").split()).replace(",_", ",")
 
 
 def listing(names: Iterable[str]) -> str:

@@ -107,9 +107,8 @@ def _find_separator(text: str) -> str:
         numeric = any(any(map(_NUMBER.fullmatch, row)) for row in split[len(split) // 2 :])
         return 2 * len(split) >= len(lines) and (numeric or not into_numbers)
 
-    if _is_one_column_of_decimal_commas(lines):
-        return ";"
-    choices = [(s, True) for s in _SEPARATORS + " "] + [(s, False) for s in _SEPARATORS]
+    marks = _SEPARATORS.replace(",", "") if _are_commas_decimal(lines) else _SEPARATORS
+    choices = [(s, True) for s in marks + " "] + [(s, False) for s in marks]
     # With one column, a semicolon is least likely to cut a title or a number in two.
     return next((separator for separator, strict in choices if divides(separator, strict)), ";")
 
@@ -118,7 +117,7 @@ def _mask_quoted(match: re.Match[str]) -> str:
     return "0" if _NUMBER.fullmatch(match[0][1:-1]) else "x"
 
 
-def _is_one_column_of_decimal_commas(lines: list[str]) -> bool:
+def _are_commas_decimal(lines: list[str]) -> bool:
     """`7,0` under a header of one name is a number, unless the 7 is R's number for that row."""
     first = next((i for i, line in enumerate(lines) if _NUMBER.fullmatch(line)), 0)
     if first == 0 or "," in lines[first - 1]:

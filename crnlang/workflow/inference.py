@@ -16,6 +16,7 @@ from crnlang.data.table import fold, listing
 from crnlang.data.text import read_text
 from crnlang.errors import ModelError, OptionError
 from crnlang.model.families import IndexOption
+from crnlang.model.names import canonical
 from crnlang.model.network import Model
 from crnlang.results.fit import Fit
 from crnlang.results.folder import ResultFolder, recorded_seed
@@ -97,7 +98,7 @@ def infer(
         time=time if data is None else None,
     )
     layout = Layout(
-        {name: str(text) for name, text in (column or {}).items()},
+        {canonical(name): str(text) for name, text in (column or {}).items()},
         None if time is None else real_number(time, "--time"),
         None if gene is None else str(gene),
         _gene_names(genes),

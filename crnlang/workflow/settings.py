@@ -13,6 +13,7 @@ from typing import Any, cast
 from threadpoolctl import ThreadpoolController
 
 from crnlang.errors import OptionError, suggestion
+from crnlang.model.names import canonical
 from crnlang.model.network import Dynamics, Model
 
 MAX_WORKERS = 1024
@@ -69,7 +70,9 @@ def with_settings(
     models: Sequence[Model], values: Mapping[str, float] | None, engine: str | None = None
 ) -> list[Model]:
     """The models under `--engine`, with each value fixed in every model that has its name."""
-    values = {name: real_number(value, f"--set {name}") for name, value in (values or {}).items()}
+    values = {
+        canonical(name): real_number(x, f"--set {name}") for name, x in (values or {}).items()
+    }
     names = [{*model.constant_names, *model.species_names} for model in models]
     known = set().union(*names)
     for name in values:

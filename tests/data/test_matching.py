@@ -135,6 +135,18 @@ def test_times_that_a_stationary_model_ignores_are_warned_of():
     assert not load_dataset([steady()], table, Layout(group="time")).warnings
 
 
+def test_a_group_spelt_two_ways_is_not_two_groups():
+    def groups(*labels):
+        table = {"count": [1, 2, 3], "kind": labels}
+        return [*load_dataset([steady()], table, Layout(group="kind")).cells.groups]
+
+    assert groups("CD4+", "CD4-", "CD4+") == ["CD4+", "CD4-"]
+    assert groups("trait\u00e9", "traite\u0301", "none") == ["trait\u00e9", "none"]
+    for labels in [("ctrl", "dex", "Ctrl"), ("1", "2", "1.0")]:
+        with pytest.raises(DataError, match=r"row 3.*spelt two ways"):
+            groups(*labels)
+
+
 def test_compared_models_must_observe_the_same():
     with pytest.raises(ModelError, match="same data"):
         load_dataset([steady(), birth_death("observe other = X")], [1], Layout())

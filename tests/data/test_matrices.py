@@ -55,6 +55,8 @@ def test_columns_that_describe_cells_or_genes_are_not_counts(tmp_path):
     details = pd.DataFrame({"Chr": "chr1", "Length": 1500}, index=FRAME.columns)
     details.join(FRAME.T).to_csv(path := tmp_path / "counts.txt", sep="\t", index_label="Geneid")
     assert np.array_equal(as_frame(all_genes(path)), FRAME)
+    FRAME.T.assign(symbol=FRAME.columns).to_csv(path, index=False)
+    assert as_frame(all_genes(path)).equals(FRAME.reset_index(drop=True).astype(float))
 
 
 def test_repeated_names_and_ensembl_ids(tmp_path):

@@ -65,6 +65,7 @@ def test_one_column_of_counts(form, saved):
 TWO_COLUMNS = {
     "clean": "time,count\n0.5,7\n0.5,0\n2.25,12\n2.25,3\n",
     "tabs": "time\tcount\n0.5\t7\n0.5\t0\n2.25\t12\n2.25\t3\n",
+    "tabs and a blank": "time\tcount\n1\t\n0.5\t7\n0.5\t0\n2.25\t12\n2.25\t3\n",
     "semicolons": "time;count\n0,5;7\n0,5;0\n2,25;12\n2,25;3\n",
     "three decimals": "time;count\n0,500;7,000\n0,500;0,000\n2,250;12,000\n2,250;3,000\n",
     "quoted decimal commas": 'time,count\n"0,5",7\n"0,5",0\n"2,25",12\n"2,25",3\n',
@@ -105,6 +106,7 @@ def test_times_and_counts(form, saved):
         ("cell,count\na,7\nb,1,000\nc,3\n", "row 3: error: the row has 3 fields"),
         ("cell,count\na,7\nb,3\nTotal,10\n", "row 4: error: the row `Total`"),
         ("cell,count\na,7\ncell,count\nb,3\n", "row 3: error: `count` in column `count`"),
+        ("cell,gene,count\na,A,7\na,B,3\n", "names 2 genes"),
         ("count,count\n7,8\n", "2 columns are named `count`"),
         ('cell,count\n"a,7\nb,3\n', "row 2: error: a quotation mark"),
         ("a,b\n1,2\n3,4\n", "no column holds the observable `count`"),
