@@ -8,7 +8,7 @@ _LONGEST_RATE = 40
 
 
 def to_dot(model: Model) -> str:
-    printer = Printer(model.lets)
+    printer = Printer(model.lets, model.species_names)
     # Nodes are numbered, so a name appears only inside a label.
     nodes: dict[str | int, str] = {name: f"s{i}" for i, name in enumerate(model.species_names, 1)}
     lines = ["rankdir=LR", 'node [fontname="Helvetica"]', 'edge [fontname="Helvetica"]']

@@ -40,7 +40,7 @@ _FENCES = {
 
 
 def to_latex(model: Model) -> str:
-    printer = _Latex(model.lets)
+    printer = _Latex(model.lets, model.species_names)
     lets = [f"{_name(let.name)} &= {printer.form(let.value)[0]}" for let in model.lets]
     sections = {
         "Reactions": [_reaction(reaction, printer) for reaction in model.reactions],
@@ -132,7 +132,7 @@ class _Latex(Printer):
 
     def _product(self, factors: Sequence[Expr], alone: bool) -> str:
         least = Binding.OR if alone and len(factors) == 1 else Binding.PRODUCT
-        return r" \, ".join(self.text(factor, least) for factor in factors)
+        return r" \, ".join(self.text(factor, least) for factor in self.ordered(factors))
 
     def _function(self, node: Expr) -> str:
         if isinstance(node, ex.Test):

@@ -1,7 +1,9 @@
 """The linear program of the master equation, as SFABC builds it, for any LP solver."""
 
+import math
+from collections.abc import Iterator
+
 import numpy as np
-from ortools.linear_solver.python import model_builder_helper as ortools
 from scipy import sparse
 
 from crnlang.arrays import Floats
@@ -30,7 +32,7 @@ def to_mps(model: Model, time: float | None = None) -> str:
     polytope = lp_constraints(model, [query], refinement).polytope(constants)
     if polytope is None:
         raise ModelError("a rate is negative or not finite within the LP's states")
-    return str(_program(polytope, outcomes).export_to_mps_string())
+    return "".join(f"{line}\n" for line in _lines(polytope, outcomes))
 
 
 def _constants(model: Model) -> Floats:
@@ -41,19 +43,40 @@ def _constants(model: Model) -> Floats:
     return np.array([*(p.value for p in model.parameters), *(i.value for i in model.inputs)], float)
 
 
-def _program(polytope: Polytope, outcomes: Floats) -> ortools.ModelBuilderHelper:
-    """The polytope in `x`, and a variable `p_...` that equals each outcome's probability."""
-    count, size = len(outcomes), polytope.matrix.shape[1]
-    blocks = [[polytope.matrix, None], [polytope.outcomes[:count], -sparse.eye_array(count)]]
-    lower, upper = (np.append(side, np.zeros(count)) for side in (polytope.lower, polytope.upper))
-    cost = np.append(np.zeros(size), outcomes[:, 0])
-    program = ortools.ModelBuilderHelper()
-    matrix = sparse.csr_matrix(sparse.block_array(blocks))
-    program.fill_model_from_sparse_data(0 * cost, cost + np.inf, cost, lower, upper, matrix)
+def _lines(polytope: Polytope, outcomes: Floats) -> Iterator[str]:
+    """The polytope in `x`, and a variable `p_...` that equals each outcome's probability.
+
+    This is free MPS. OR-Tools can write it too, but keeps only six digits.
+    """
+    count, (height, width) = len(outcomes), polytope.matrix.shape
     probabilities = ["_".join(["p", *map(str, row)]) for row in outcomes.astype(int)]
-    for column, name in enumerate([*(f"x{i}" for i in range(size)), *probabilities]):
-        program.set_var_name(column, name)
-    rows = [f"c{i}" for i in range(len(polytope.lower))]
-    for row, name in enumerate([*rows, *(f"define_{name}" for name in probabilities)]):
-        program.set_constraint_name(row, name)
-    return program
+    columns = [*(f"x{i}" for i in range(width)), *probabilities]
+    rows = ["mean", *(f"c{i}" for i in range(height)), *(f"def_{name}" for name in probabilities)]
+    blocks = [
+        [None, sparse.csr_array(outcomes[:, :1].T)],
+        [polytope.matrix, None],
+        [polytope.outcomes[:count], -sparse.eye_array(count)],
+    ]
+    matrix = sparse.coo_array(sparse.csc_array(sparse.block_array(blocks)))
+    lower, upper = ([*side.tolist(), *[0.0] * count] for side in (polytope.lower, polytope.upper))
+    bounds = list(zip(rows[1:], lower, upper, strict=True))
+    yield from ("NAME crnlang", "ROWS", " N mean")
+    yield from (f" {_sense(low, high)} {row}" for row, low, high in bounds)
+    yield "COLUMNS"
+    for row, column, value in zip(matrix.row, matrix.col, matrix.data.tolist(), strict=True):
+        yield f" {columns[column]} {rows[row]} {value!r}"
+    yield "RHS"
+    for row, low, high in bounds:
+        if (side := low if low > -math.inf else high) not in (0, math.inf):
+            yield f" rhs {row} {side!r}"
+    yield "RANGES"
+    yield from (
+        f" range {r} {high - low!r}" for r, low, high in bounds if 0 < high - low < math.inf
+    )
+    yield "ENDATA"
+
+
+def _sense(low: float, high: float) -> str:
+    if low > -math.inf:
+        return "E" if low == high else "G"
+    return "L" if high < math.inf else "N"

@@ -9,7 +9,7 @@ import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,6 +18,7 @@ import sympy
 from crnlang.model import expressions as ex
 from crnlang.model.evaluation import evaluate
 from crnlang.model.expressions import Expr
+from crnlang.model.shortcuts import without_rewriting
 
 MAX_DEPTH = 100
 MAX_SIZE = 200_000
@@ -75,8 +76,11 @@ def is_held(expression: Expr) -> bool:
 
 
 def as_expression(value: Value) -> Expr:
-    if not is_number(value):
-        return value
+    return _literal(value) if is_number(value) else value
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _literal(value: Number) -> Expr:
     if not isinstance(value, float):
         return sympy.Rational(value.numerator, value.denominator)
     if math.isnan(value):
@@ -88,6 +92,8 @@ def as_expression(value: Value) -> Expr:
 
 def _as_number(constant: Expr) -> Number:
     if constant.is_Rational:
+        if constant.q == 1:
+            return tidy(constant.p)
         return tidy(Fraction(constant.p, constant.q))
     try:
         return tidy(float(constant))
@@ -143,11 +149,18 @@ class Algebra:
 
     def power(self, base: Value, exponent: Value) -> Value:
         if is_number(base) and is_number(exponent):
+            exact = base and type(exponent) is int and not isinstance(base, float)
+            if exact and abs(exponent) <= _SAFE_EXPONENT:
+                return tidy(Fraction(base) ** exponent)
             return _in_floats(np.power, base, exponent)
         if is_number(exponent):
             exponent = _exponent(exponent)
             if base.is_Mul and abs(exponent) > _SAFE_EXPONENT:
                 base = held(base)
+        if type(exponent) is int and base.is_Mul:
+            return self.multiply(*(self.power(self.take(f), exponent) for f in base.args))
+        if type(exponent) is int and base.is_Pow and base.exp.is_Integer:
+            return self.power(base.base, base.exp.p * exponent)
         return self._build(sympy.Pow, base, exponent)
 
     def apply(self, function: Any, *arguments: Value) -> Value:
@@ -216,6 +229,8 @@ class Algebra:
 
     def _build(self, function: Any, *arguments: Value) -> Value:
         expressions = list(map(as_expression, arguments))
+        if (plain := without_rewriting(function, expressions)) is not None:
+            return self.take(plain)
         try:
             return self.take(function(*expressions))
         except _ComplexError:
@@ -231,7 +246,7 @@ class Algebra:
             raise _ComplexError
         arguments = [self._checked(argument) for argument in node.args]
         if all(argument.is_Number for argument in arguments):
-            return as_expression(tidy(float(evaluate(node, {}))))
+            return as_expression(tidy(float(evaluate(node.func(*arguments, evaluate=False), {}))))
         if type(node) is sympy.Abs and not is_held(arguments[0]):
             # SymPy would rewrite abs(x^y) with re() and im() whenever it rebuilt the node.
             arguments = [held(a) if a.has(sympy.Pow, sympy.log) else a for a in arguments]

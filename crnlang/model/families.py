@@ -49,6 +49,7 @@ class Families:
         self.source = source
         self.indices: dict[str, list[Label]] = {}
         self.known_labels: set[str] = set()  # With those that `--index` replaced.
+        self.replaced_names: set[str] = set()
         self._words = 0
         self._sizes: dict[int, int] = {}
         for statement in tree.children:
@@ -61,6 +62,7 @@ class Families:
         for name, given in replacements.items():
             if name not in self.indices:
                 raise UnknownIndexError.of(name, source.file, self.indices)
+            self.replaced_names.update(old.text for old in self.indices[name] if old.number is None)
             self._declare(name, _given_labels(name, given))
 
     def expand(
@@ -83,6 +85,33 @@ class Families:
         kept = [labels for labels in combinations if holds(condition, Scope(labels, count))]
         self._spend(len(kept), body, bindings)
         return [Scope(labels, len(kept) * scope.repeats) for labels in kept]
+
+    def compared(self, node: Node, other: Node, scope: Scope) -> Label | None:
+        """The label that one side of a comparison stands for, if it stands for one."""
+        if not isinstance(node, Token):
+            return None
+        if node.type == "TEXT":
+            return Label(self.text_of(node))
+        if node in scope.labels:
+            return scope.labels[node]
+        facing = scope.labels.get(other) if isinstance(other, Token) else None
+        if facing and facing.order and (node.type == "NUMBER" or node in self.known_labels):
+            return Label(str(node))
+        if facing and node in self.replaced_names:
+            return Label(str(node))
+        if facing and facing.number is None and node.type == "NAME":
+            advice = suggestion(node, self.known_labels)
+            raise self.source.error(f"`{node}` is not a label of any index", node, advice)
+        return None
+
+    def ranks(self, first: Label, second: Label, node: Node) -> list[int]:
+        for order in (first.order, second.order):
+            if first.text in order and second.text in order:
+                return [order[first.text], order[second.text]]
+        if first.number is not None and second.number is not None:
+            return [first.number, second.number]
+        message = f"`{first.text}` and `{second.text}` are not of one index, so neither comes first"
+        raise self.source.error(message, node)
 
     def text_of(self, token: Token) -> str:
         try:

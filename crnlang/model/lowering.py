@@ -1,11 +1,9 @@
 """From an expression's syntax tree to its value, with its names checked and its lets filled in."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import sympy
 from lark import Token
 
 from crnlang.errors import ModelError, suggestion
@@ -21,12 +19,13 @@ from crnlang.model.algebra import (
     tidy,
 )
 from crnlang.model.expressions import Expr
-from crnlang.model.families import Families, Label, Scope
+from crnlang.model.families import Families, Scope
+from crnlang.model.functions import FUNCTIONS, check_call
 from crnlang.model.names import member_name
 from crnlang.model.namespace import (
     ANYTHING,
     CONSTANTS,
-    NUMBERS,
+    LABELS,
     PARAMETERS,
     STATE,
     Allowed,
@@ -36,37 +35,6 @@ from crnlang.model.namespace import (
 )
 
 MAX_MODEL_SIZE = 5_000_000
-
-FUNCTIONS: dict[str, Any] = {
-    "exp": sympy.exp,
-    "log": sympy.log,
-    "abs": sympy.Abs,
-    "floor": sympy.floor,
-    "ceil": sympy.ceiling,
-    "sin": sympy.sin,
-    "cos": sympy.cos,
-    "min": ex.Min,
-    "max": ex.Max,
-    "hill": ex.Hill,
-    "if": ex.If,
-    "initial": ex.Initial,
-    "final": ex.Final,
-    "peak": ex.Peak,
-}
-_USAGES = {name: f"{name}(x)" for name in (*FUNCTIONS, "sqrt")} | {
-    "min": "min(a, b, ...)",
-    "max": "max(a, b, ...)",
-    "hill": "hill(x, K, n)",
-    "if": "if(condition, a, b)",
-    "piecewise": "piecewise(v0, t1: v1, t2: v2)",
-    "sum": "sum(x[j] for j in gene)",
-}
-_OTHER_SPELLINGS = {"ln": "log(x)", "log10": "log(x) / log(10)", "log2": "log(x) / log(2)"} | {
-    "pow": "x ^ y",
-    "tan": "sin(x) / cos(x)",
-    "mod": "x - y * floor(x / y)",
-    "round": "floor(x + 0.5)",
-}
 
 
 @dataclass(slots=True)
@@ -139,25 +107,9 @@ class Lowering:
         return member_name(str(family), [self._label_text(label, scope) for label in labels])
 
     def holds(self, condition: Node, scope: Scope) -> bool:
-        return bool(self.value(condition, Site("the loop's condition", _LABELS, scope)))
+        return bool(self.value(condition, Site("the loop's condition", LABELS, scope)))
 
-    def resolve_formulas(self) -> None:
-        """Give each `let` and report its value. A stack, since chains of them can be long."""
-        stack = [*self.names.values.values(), *self.names.reports.values()][::-1]
-        begun: dict[int, Entry] = {}
-        while stack:
-            entry = stack[-1]
-            missing = self._try_to_resolve(entry) if entry.value is None else []
-            if not missing:
-                begun.pop(id(stack.pop()), None)
-                continue
-            begun[id(entry)] = entry
-            for needed in missing:
-                if id(needed) in begun:
-                    raise self._cycle(list(begun.values())[list(begun).index(id(needed)) :])
-            stack.extend(missing)
-
-    def _try_to_resolve(self, entry: Entry) -> list[Entry]:
+    def try_to_resolve(self, entry: Entry) -> list[Entry]:
         """Resolve `entry`, or else return the formulas that must come first."""
         assert entry.formula is not None
         allowed = ANYTHING if entry.kind is Kind.LET else PARAMETERS
@@ -173,13 +125,6 @@ class Lowering:
         else:
             entry.value, entry.uses = value, site.uses
         return self._waiting_for
-
-    def _cycle(self, entries: list[Entry]) -> ModelError:
-        first = entries[0]
-        path = " -> ".join(entry.name for entry in [*entries[:20], first])
-        return self.source.error(
-            f"`{first.name}` is defined in terms of itself: {path}", first.node
-        )
 
     def _values(self, nodes: Sequence[Node], site: Site) -> list[Value]:
         return [self.value(node, site) for node in nodes]
@@ -202,10 +147,10 @@ class Lowering:
                 message = f"`{name}` is the label `{label.text}` here, which is not a number"
                 raise self.source.error(message, node, f"select a member with it: `k[{name}]`")
             return label.number
-        if site.allowed is _LABELS:
+        if site.allowed is LABELS:
             advice = suggestion(name, [*site.scope.labels, *self.families.known_labels])
             message = f"{site.role} uses `{name}`, which is not a loop variable or a label"
-            raise self.source.error(message, node, advice or _LABELS.advice)
+            raise self.source.error(message, node, advice or LABELS.advice)
         entry = self.names.find(name)
         if entry is None:
             message = f"{site.role} uses `{name}`, which is not declared"
@@ -266,56 +211,30 @@ class Lowering:
             advice = "write `a < b and b < c`"
             raise self.source.error("comparisons do not chain", node.children[3], advice)
         left, comparator, right = node.children
-        first, second = self._compared(left, right, site), self._compared(right, left, site)
+        first, second = (
+            self.families.compared(a, b, site.scope) for a, b in ((left, right), (right, left))
+        )
         if first is None or second is None:
             sides = self._values([left, right], site)
         elif comparator in ("==", "!="):
             sides = [0, int(first.text != second.text)]
         else:
-            sides = self._ranks(first, second, node)
+            sides = self.families.ranks(first, second, node)
         return self.algebra.compare(sides[0], str(comparator), sides[1])
-
-    def _compared(self, node: Node, other: Node, site: Site) -> Label | None:
-        """The label that one side of a comparison stands for, if it stands for one."""
-        if not isinstance(node, Token):
-            return None
-        if node.type == "TEXT":
-            return Label(self.families.text_of(node))
-        if node in site.scope.labels:
-            return site.scope.labels[node]
-        facing = site.scope.labels.get(other) if isinstance(other, Token) else None
-        if facing and facing.order and node.type == "NUMBER":
-            return Label(str(node))
-        if facing and node.type == "NAME" and node in self.families.known_labels:
-            return Label(str(node)) if facing.order or not self.names.find(node) else None
-        return None
-
-    def _ranks(self, first: Label, second: Label, node: Node) -> list[int]:
-        for order in (first.order, second.order):
-            if first.text in order and second.text in order:
-                return [order[first.text], order[second.text]]
-        if first.number is not None and second.number is not None:
-            return [first.number, second.number]
-        message = f"`{first.text}` and `{second.text}` are not of one index, so neither comes first"
-        raise self.source.error(message, node)
 
     def _label_text(self, node: Node, scope: Scope) -> str:
         if isinstance(node, Token) and node.type == "TEXT":
             return self.families.text_of(node)
         if isinstance(node, Token) and node.type == "NAME":
             return scope.labels[node].text if node in scope.labels else str(node)
-        number = self.value(node, Site("the label", _LABELS, scope))
+        number = self.value(node, Site("the label", LABELS, scope))
         if type(number) is not int:
             raise self.source.error("a computed label must be a whole number", node)
         return str(number)
 
     def _call(self, node: Any, site: Site) -> Value:
+        check_call(node, self.source, self.names)
         name, *arguments = node.children
-        if name not in _USAGES:
-            raise self.source.error(f"there is no function `{name}`", name, self._instead_of(name))
-        if not _fits(name, arguments):
-            advice = f"write `{_USAGES[name]}`"
-            raise self.source.error(f"`{name}` does not take these arguments", node, advice)
         if name == "sum":
             body, bindings = arguments[0].children
             scopes = self.families.expand(bindings, body, site.scope, self.holds)
@@ -337,13 +256,6 @@ class Lowering:
             return self.algebra.combine(function, self._values(arguments, site))
         return self.algebra.apply(function, *self._values(arguments, site))
 
-    def _instead_of(self, name: str) -> str:
-        if name in _OTHER_SPELLINGS:
-            return f"write `{_OTHER_SPELLINGS[name]}`"
-        if self.names.find(name):
-            return f"to multiply, write `{name} * (...)`"
-        return suggestion(name, _USAGES) or f"the functions are {', '.join(sorted(_USAGES))}"
-
     def _piecewise(self, name: Token, arguments: Sequence[Any], site: Site) -> Value:
         first, *steps = arguments
         parts = [self._time(name, site), self.value(first, site)]
@@ -353,16 +265,3 @@ class Lowering:
             parts += [self.value(time, timing), self.value(level, site)]
         self.switches.append(([step.children[0] for step in steps], parts[2::2]))
         return self.algebra.apply(ex.Steps, *parts)
-
-
-_LABELS = Allowed(NUMBERS.kinds, "only loop variables, labels and numbers may appear here")
-
-
-def _fits(name: str, arguments: Sequence[Node]) -> bool:
-    forms = [None if isinstance(argument, Token) else argument.data for argument in arguments]
-    if name == "sum":
-        return forms == ["generator"]
-    if name == "piecewise":
-        return len(forms) > 1 and forms[0] != "step" and set(forms[1:]) == {"step"}
-    least, most = (2, math.inf) if name in ("min", "max") else [_USAGES[name].count(",") + 1] * 2
-    return least <= len(arguments) <= most

@@ -35,6 +35,7 @@ class Allowed:
 NUMBERS = Allowed(
     frozenset(), "only numbers may appear here; `let` names a number, or a function of parameters"
 )
+LABELS = Allowed(frozenset(), "only loop variables, labels and numbers may appear here")
 PARAMETERS = Allowed(frozenset({Kind.PARAMETER}), "only parameters may appear here")
 KNOWN_CONSTANTS = Allowed(
     PARAMETERS.kinds | {Kind.INPUT}, "only parameters and inputs with known values may appear here"
@@ -53,7 +54,7 @@ SUMMARIES = Allowed(
 ANYTHING = Allowed(STATE.kinds | SUMMARIES.kinds, "")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Entry:
     """A declared name. A `let` or a report has a `formula`, and no value until it is resolved."""
 

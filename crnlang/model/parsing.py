@@ -1,6 +1,8 @@
 """From a model's text to the IR: names are declared first, so statements come in any order."""
 
+import gc
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from lark import Token, Tree
@@ -26,6 +28,19 @@ _DECLARED = {
 _DEFINED = {"let": Kind.LET, "report": Kind.REPORT}
 
 
+@contextmanager
+def collection_paused() -> Iterator[None]:
+    """Reading makes many objects and no garbage, so searching them for cycles is wasted time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@collection_paused()
 def parse(
     text: str, *, name: str = "model", file: str | None = None, index: IndexOption | None = None
 ) -> Model:
@@ -47,7 +62,7 @@ def parse(
     for statement, scope in statements:
         _declare(statement, scope, lowering)
     lowering.names.check_columns()
-    lowering.resolve_formulas()
+    _resolve_formulas(lowering)
     return Builder(lowering).build(statements, name, text)
 
 
@@ -88,3 +103,22 @@ def _declare(statement: Any, scope: Scope, lowering: Lowering) -> None:
             name = lowering.name_of(reference, scope)
             own = Kind.CELL_INPUT if kind is Kind.INPUT and law else kind
             lowering.names.declare(Entry(name, own, reference, scope, symbol(name)))
+
+
+def _resolve_formulas(lowering: Lowering) -> None:
+    """Give each `let` and report its value. A stack, since chains of them can be long."""
+    stack = [*lowering.names.values.values(), *lowering.names.reports.values()][::-1]
+    begun: dict[Entry, None] = {}  # In order, each waiting for the next.
+    while stack:
+        entry = stack[-1]
+        missing = lowering.try_to_resolve(entry) if entry.value is None else []
+        if not missing:
+            begun.pop(stack.pop(), None)
+            continue
+        begun[entry] = None
+        for needed in filter(begun.__contains__, missing):
+            cycle = list(begun)[list(begun).index(needed) :]
+            path = " -> ".join(step.name for step in [*cycle[:20], needed])
+            message = f"`{needed.name}` is defined in terms of itself: {path}"
+            raise lowering.source.error(message, needed.node)
+        stack.extend(missing)

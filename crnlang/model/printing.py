@@ -11,7 +11,7 @@ from crnlang.model import expressions as ex
 from crnlang.model import network as ir
 from crnlang.model.algebra import is_held, tidy
 from crnlang.model.expressions import Expr
-from crnlang.model.lowering import FUNCTIONS
+from crnlang.model.functions import FUNCTIONS
 from crnlang.model.names import is_integer, quoted, split_name
 
 _FUNCTION_NAMES = {function: name for name, function in FUNCTIONS.items()}
@@ -61,7 +61,8 @@ def fraction_parts(product: Expr) -> tuple[bool, list[Expr], list[Expr]]:
 class Printer:
     """Writes expressions. One that a `let` names is written as that name."""
 
-    def __init__(self, lets: Iterable[ir.Definition] = ()) -> None:
+    def __init__(self, lets: Iterable[ir.Definition] = (), species: Iterable[str] = ()) -> None:
+        self.species = frozenset(species)
         self.lets = {let.value: let.name for let in reversed(list(lets))}
 
     def text(self, node: Expr, least: Binding = Binding.OR) -> str:
@@ -71,6 +72,15 @@ class Printer:
             return self.text(node.args[1], least)
         text, binding = self.form(node)
         return text if binding >= least else f"({text})"
+
+    def ordered(self, factors: Iterable[Expr]) -> list[Expr]:
+        """Rate constants before species, as rate laws are usually written."""
+
+        def is_late(factor: Expr) -> bool:
+            base = factor.base if factor.is_Pow else factor
+            return bool(base.args or (base.is_Symbol and base.name in self.species))
+
+        return sorted(factors, key=is_late)
 
     def form(self, node: Expr) -> tuple[str, Binding]:
         if node.is_Symbol:
@@ -86,7 +96,7 @@ class Printer:
             return "-" * terms[0][0] + " ".join(parts)[2:], Binding.SUM
         if node.is_Mul or node.is_Rational or (node.is_Pow and node.exp.is_Number and node.exp < 0):
             negative, above, below = fraction_parts(node)
-            top = " * ".join(self.text(factor, Binding.POWER) for factor in above)
+            top = " * ".join(self.text(factor, Binding.POWER) for factor in self.ordered(above))
             bottom = "".join(f" / {self.text(divisor, Binding.POWER)}" for divisor in below)
             return "-" * negative + top + bottom, Binding.PRODUCT
         if node.is_Pow:
@@ -172,7 +182,7 @@ def reaction_text(reaction: ir.Reaction) -> str:
 def to_text(model: ir.Model) -> str:
     """The whole model, with its families expanded."""
     lets = [*model.lets, *_rate_lets(model)]
-    printer = Printer(lets)
+    printer = Printer(lets, model.species_names)
     declared, text = printer.declaration, printer.text
     width = min(40, max((len(scheme_text(r)) for r in model.reactions), default=0))
     paragraphs = (

@@ -59,11 +59,15 @@ def conservation_laws(model: Model) -> list[Weights]:
             _add(laws[key], abs(lever), removed, -effect if lever > 0 else effect)
             for name in removed:
                 (holders[name].add if name in laws[key] else holders[name].discard)(key)
-    ordered = (
-        {name: law[name] for name in sorted(law, key=order.__getitem__)}
-        for law in _positive(list(laws.values()))
-    )
-    return sorted(ordered, key=lambda law: [order[name] for name in law])
+    basis = [_upright(law, order) for law in laws.values()]
+    _make_positive(basis)
+    return sorted((_upright(law, order) for law in basis), key=lambda law: order[next(iter(law))])
+
+
+def _upright(law: Weights, order: Weights) -> Weights:
+    """In the species' order, with a positive first weight."""
+    names = sorted(law, key=order.__getitem__)
+    return {name: law[name] if law[names[0]] > 0 else -law[name] for name in names}
 
 
 def _add(law: Weights, scale: int, other: Weights, times: int) -> None:
@@ -79,7 +83,7 @@ def _add(law: Weights, scale: int, other: Weights, times: int) -> None:
         law.update((name, weight // divisor) for name, weight in law.items())
 
 
-def _positive(laws: list[Weights]) -> list[Weights]:
+def _make_positive(laws: list[Weights]) -> None:
     """Turn a difference into a total, wherever totals cover its negative part."""
     totals = {name: law for law in laws if min(law.values()) > 0 for name in law}
     for law in laws:
@@ -88,7 +92,6 @@ def _positive(laws: list[Weights]) -> list[Weights]:
             for name in negative:
                 if law.get(name, 0) < 0:
                     _add(law, totals[name][name], totals[name], -law[name])
-    return laws
 
 
 def reaction_graph(model: Model) -> "nx.DiGraph[str | int]":
@@ -185,6 +188,10 @@ class _Limit(Algebra):
             return self.take(node)
         if isinstance(node, ex.Steps):
             return self._smooth(node.as_conditions())
+        if type(node) is sympy.Abs:
+            return self._smooth(ex.If(ex.Less(node.args[0], 0), -node.args[0], node.args[0]))
+        if isinstance(node, ex.If) and is_number(holds := self._smooth(node.args[0])):
+            return self._smooth(node.args[1 if holds else 2])  # The other may be undefined at 0.
         arguments = [self._smooth(argument) for argument in node.args]
         if isinstance(node, _COMPARISONS):
             gap = self.add(arguments[0], self.negate(arguments[1]))

@@ -8,6 +8,7 @@ from crnlang.model import network as ir
 from crnlang.model.algebra import Value, as_expression
 from crnlang.model.evaluation import evaluate
 from crnlang.model.expressions import names_in
+from crnlang.model.parsing import collection_paused
 from crnlang.model.structure import dynamic_expressions
 from crnlang.sbml.annotation import read_annotation, restored
 from crnlang.sbml.document import Document
@@ -18,6 +19,7 @@ from crnlang.sbml.reactions import read_reaction
 _MOST_MOLECULES = 10**9  # Beyond it, jumps one at a time would never finish.
 
 
+@collection_paused()
 def from_sbml(text: str, *, name: str = "model", file: str | None = None) -> ir.Model:
     document = Document(text, file or f"<{name}>")
     _refuse_unsupported(document)

@@ -17,7 +17,7 @@ Row = tuple[str, str]
 
 def describe(model: Model) -> Iterator[str]:
     """Line by line, so that the network is shown before the methods, which are slow to import."""
-    printer = Printer(model.lets)
+    printer = Printer(model.lets, model.species_names)
     yield f"{model.name}: {_headline(model)}"
     yield from _table(
         "Species", [(name_text(s.name), f"= {printer.text(s.initial)}") for s in model.species]
