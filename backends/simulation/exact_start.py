@@ -1,62 +1,159 @@
 """Draw a steady start from the master equation, which no slow switch or deep valley can fool."""
 
-import numpy as np
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
 
-from crnlang.arrays import Floats
+import numpy as np
+from sympy import Integer
+
+from crnlang.arrays import Bools, Floats, Ints
+from crnlang.backends.cme.elimination import Entries
 from crnlang.backends.cme.propensities import UNIT_SLOT, columns_of
 from crnlang.backends.cme.protocols import Query
 from crnlang.backends.cme.steady import SteadyLaws
-from crnlang.backends.cme.truncation import Terms
+from crnlang.backends.cme.truncation import Terms, Truncation
 from crnlang.backends.simulation.ensemble import Ensemble
+from crnlang.backends.threads import slices
 from crnlang.errors import UnsupportedError
+from crnlang.model.expressions import names_in
 from crnlang.model.network import Model
 from crnlang.streams import Stream
 
 _MAX_CONDITIONS = 16  # Distinct settings of the inputs among a row's cells.
 _ERROR = 1e-7
+_PROBABILITIES_AT_ONCE = 1 << 18
+
+Counts = tuple[int, ...]
 
 
-def draw_steady_row(ensemble: Ensemble, row: int, largest: Floats, stream: Stream) -> bool:
-    """Set the amounts of a row's cells, or say that the master equation is too large for that."""
-    model, cells = ensemble.model, ensemble.shape[1]
-    own = ensemble.take(np.array([row])).constants
-    width = max((column.shape[1] for column in own.values()), default=1)
-    table = np.zeros((width, len(model.constant_names)))
-    for index, name in enumerate(model.constant_names):
-        table[:, index] = own[name][0]
-    conditions, kinds = np.unique(table, axis=0, return_inverse=True)
-    if len(conditions) > _MAX_CONDITIONS:
-        return False
-    drawn = np.empty((cells, len(model.species)))
-    for kind, constants in enumerate(conditions):
+def draw_steady(
+    ensemble: Ensemble, rows: Ints, largest: Floats, most_operations: float, stream: Stream
+) -> Bools:
+    """Set the amounts of these rows' cells, except where the master equation is too large.
+
+    `largest` is each species' likely top amount. The result says which of `rows` were drawn.
+    """
+    model, part = ensemble.model, ensemble.take(rows)
+    if not (cases := _distinct_cases(part)):
+        return np.zeros(len(rows), dtype=np.bool_)
+    constants, starts, case_of = cases
+    shape = (1 if ensemble.common_noise else len(rows), part.shape[1])
+    uniforms = np.broadcast_to(stream.generator().random(shape), part.shape)
+    solved = np.zeros(len(constants), dtype=np.bool_)
+    distinct, start_of = np.unique(starts, axis=0, return_inverse=True)
+    for number, start in enumerate(distinct.astype(np.int64).tolist()):
         # A mode that the pilot did not visit most likely mirrors the one that it did.
-        law = _stationary_law(model, constants, np.full(len(largest), largest.max(initial=0)))
-        if not (law := law or _stationary_law(model, constants, largest)):
-            return False
-        members = np.broadcast_to(kinds.ravel() == kind, cells)
-        drawn[members] = stream.child(kind).generator().choice(law[0], members.sum(), p=law[1])
-    ensemble.amounts[:, row] = drawn.T
-    return True
+        tops = (np.full(len(largest), largest.max(initial=0)), largest)
+        options = (_laws_of(model, tuple(start), tuple(np.ceil(top / 2))) for top in tops)
+        if (laws := next(filter(None, options), None)) is None:
+            continue
+        order = [laws.chain.species.index(name) for name in model.species_names]
+        members = np.flatnonzero(start_of.ravel() == number)
+        for own, states, law in _solve(laws, constants, members, most_operations):
+            solved[own] = True
+            places = np.full(len(constants), -1)
+            places[own] = np.arange(len(own))
+            touched = np.flatnonzero((places[case_of] >= 0).any(axis=1))
+            place = places[case_of[touched]]
+            picks = _pick(law, np.maximum(place, 0), uniforms[touched])
+            for amounts, column in zip(part.amounts, states.T[order], strict=True):
+                amounts[touched] = np.where(place >= 0, column[picks], amounts[touched])
+    done: Bools = solved[case_of].all(axis=1)
+    ensemble.amounts[:, rows[done]] = part.amounts[:, done]
+    return done
 
 
-def _stationary_law(
-    model: Model, constants: Floats, largest: Floats
-) -> tuple[Floats, Floats] | None:
-    """The states, as (state, species), and their probabilities."""
-    fixed = model.with_values(dict(zip(model.constant_names, constants.tolist(), strict=True)))
-    plain = Model(fixed.species, fixed.parameters, fixed.inputs, fixed.reactions, steady_start=True)
+def _distinct_cases(part: Ensemble) -> tuple[Floats, Floats, Ints] | None:
+    """The constants and the start of each law that is needed, and the case of each (row, cell|1)."""
+    model, (rows, cells) = part.model, part.shape
+    read = {name for reaction in model.reactions for name in names_in(reaction.rate)}
+    read |= {name for species in model.species for name in names_in(species.initial)}
+    varied = [own for name, own in part.constants.items() if name in read and own.shape[1] > 1]
+    row_of, cell_of = np.arange(rows), np.zeros(rows, dtype=np.int64)
+    case_of = row_of[:, None]
+    if varied:
+        if any(len(np.unique(own[0])) > _MAX_CONDITIONS for own in varied):
+            return None
+        keys = np.zeros((rows, cells), dtype=np.int64) + case_of
+        for own in varied:
+            values, places = np.unique(own, return_inverse=True)
+            keys = keys * len(values) + places.reshape(own.shape)
+            _, firsts, keys = np.unique(keys, return_index=True, return_inverse=True)
+            keys = keys.reshape(rows, cells)
+        if len(firsts) > _MAX_CONDITIONS * rows:
+            return None
+        (row_of, cell_of), case_of = np.divmod(firsts, cells), keys
+    constants = np.empty((len(row_of), len(model.constant_names)))
+    for index, name in enumerate(model.constant_names):
+        constants[:, index] = np.broadcast_to(part.constants[name], part.shape)[row_of, cell_of]
+    return constants, part.amounts[:, row_of, cell_of].T, case_of
+
+
+@lru_cache(maxsize=64)
+def _laws_of(model: Model, start: Counts, outcome: tuple[float, ...]) -> SteadyLaws | None:
+    species = tuple(
+        replace(s, initial=Integer(n)) for s, n in zip(model.species, start, strict=True)
+    )
+    inputs = tuple(replace(declared, law=None) for declared in model.inputs)
+    plain = Model(species, model.parameters, inputs, model.reactions, steady_start=True)
     try:
-        laws = SteadyLaws(plain, [Query(0.0, {}, plain.species_names, np.ceil(largest[None] / 2))])
+        return SteadyLaws(plain, [Query(0.0, {}, plain.species_names, np.array([outcome]))])
     except UnsupportedError:
         return None
-    found, caps = laws.solve(constants[None], _ERROR)
-    if np.isnan(found).any():
-        return None
-    truncation = laws.truncation(tuple(caps[0].tolist()))
-    every = np.arange(len(truncation.space))
-    sums = truncation.sums(Terms(every, every, np.full_like(every, UNIT_SLOT), np.ones(len(every))))
-    rates = truncation.propensities.coefficients(columns_of(plain, constants[None]), 1)
-    rates[~((rates >= 0) & (rates < np.inf))] = 0  # Only at states that are never reached.
-    probabilities = truncation.expectations(rates, sums, len(every))[0]
-    order = [laws.chain.species.index(name) for name in model.species_names]
-    return truncation.space.states[:, order].astype(np.float64), probabilities / probabilities.sum()
+
+
+def _solve(
+    laws: SteadyLaws, constants: Floats, members: Ints, most_operations: float
+) -> Iterator[tuple[Ints, Ints, Floats]]:
+    """Cases that were solved together: their numbers, the states, and each one's law on those."""
+    pending: dict[Counts, list[int]] = {laws.first_caps: members.tolist()}
+    while pending:
+        caps = min(pending)
+        waiting = np.array(pending.pop(caps))
+        try:
+            truncation = laws.truncation(caps)
+        except UnsupportedError:
+            continue
+        if truncation.operations > most_operations:
+            continue
+        for batch in slices(len(waiting), max(8, _PROBABILITIES_AT_ONCE // len(truncation.space))):
+            own = waiting[batch]
+            law, overflowing = _laws_on(truncation, laws.model, constants[own])
+            sound = ~np.isnan(law).any(axis=1)
+            fits = sound & ~overflowing.any(axis=1)
+            if fits.any():
+                yield own[fits], truncation.space.states, law[fits]
+            grown = caps * (1 + overflowing[sound & ~fits])
+            for case, wider in zip(own[sound & ~fits].tolist(), grown.tolist(), strict=True):
+                pending.setdefault(tuple(wider), []).append(case)
+
+
+def _laws_on(truncation: Truncation, model: Model, constants: Floats) -> tuple[Floats, Bools]:
+    """(case, state), NaN where an invalid rate is reached; and the species whose caps bind."""
+    space, propensities, size = truncation.space, truncation.propensities, len(truncation.space)
+    rates = propensities.coefficients(columns_of(model, constants), len(constants))
+    invalid = ~((rates >= 0) & (rates < np.inf))
+    rates[invalid] = 0
+    table = truncation.expectations(rates, _sums(truncation), size + len(space.caps))
+    law = table[:, :size]
+    for case in np.flatnonzero(invalid.any(axis=1)):
+        if law[case, space.sources[invalid[case, propensities.slots]]].any():
+            law[case] = np.nan
+    return law, table[:, size:] / propensities.slowest_rates(rates)[:, None] > _ERROR
+
+
+@lru_cache(maxsize=16)
+def _sums(truncation: Truncation) -> Entries:
+    """Each state's probability, and after them the flux at each species' cap."""
+    every, overflow = np.arange(len(truncation.space)), truncation.overflow_terms
+    states = Terms(every, every, np.full_like(every, UNIT_SLOT), np.ones(len(every)))
+    return truncation.sums(states, replace(overflow, columns=overflow.columns + len(every)))
+
+
+def _pick(laws: Floats, which: Ints, uniforms: Floats) -> Ints:
+    """A state from law `which` for each uniform, by one search through the laws end to end."""
+    ends = np.cumsum(laws, axis=1)
+    ends = ends / ends[:, -1:] + 2 * np.arange(len(laws))[:, None]
+    picks = np.searchsorted(ends.ravel(), 2 * which + np.maximum(uniforms, 1e-11))
+    return picks - which * laws.shape[1]

@@ -24,6 +24,8 @@ _COSTLY_CELL, _COSTLY_ROW = 2e3, 2e7
 # The master equation is tried unasked if the amounts fit in a box this small, for a row or in all.
 _SMALL_BOX, _SMALL_BOXES = 2e3, 2e5
 _LARGEST_BOX = 1e7
+_BATCH_ROWS, _FEW_SPECIES = 4, 10
+_OPERATIONS_FOR_A_CELL = 4000  # They take about as long as a short burn-in.
 
 UNMIXED = (
     "the steady start is uncertain: cells stayed in separate states for the whole burn-in, "
@@ -41,6 +43,29 @@ class SteadyStart:
         self._has_master_equation = simple and model.dynamics == "jump"
 
     def settle(self, ensemble: Ensemble, stream: Stream, workers: int) -> None:
+        waiting = np.flatnonzero(
+            ensemble.sound & ~self._draw_small(ensemble, stream.child("small"))
+        )
+        if len(waiting) == ensemble.shape[0]:
+            self._settle_each(ensemble, stream, workers)
+        elif len(waiting):
+            part = ensemble.take(waiting)
+            self._settle_each(part, stream, workers)
+            ensemble.put(waiting, part)
+            ensemble.warnings += part.warnings
+
+    def _draw_small(self, ensemble: Ensemble, stream: Stream) -> Bools:
+        """In a batch, a small master equation costs far less than any burn-in or pilot."""
+        (rows, cells), species = ensemble.shape, len(ensemble.amounts)
+        done, sound = np.zeros(rows, dtype=np.bool_), np.flatnonzero(ensemble.sound)
+        if self._has_master_equation and len(sound) >= _BATCH_ROWS and species <= _FEW_SPECIES:
+            from crnlang.backends.simulation.exact_start import draw_steady
+
+            affordable = _OPERATIONS_FOR_A_CELL * max(cells, PILOT_CELLS)
+            done[sound] = draw_steady(ensemble, sound, np.zeros(species), affordable, stream)
+        return done
+
+    def _settle_each(self, ensemble: Ensemble, stream: Stream, workers: int) -> None:
         rows, cells = ensemble.shape
         burn_in, cost, largest = self._plan_linear(ensemble)
         tried = np.isnan(burn_in).any(axis=1) & ensemble.sound
@@ -85,11 +110,11 @@ class SteadyStart:
     ) -> Bools:
         done = np.zeros_like(wanted)
         if self._has_master_equation and wanted.any():
-            from crnlang.backends.simulation.exact_start import draw_steady_row
+            from crnlang.backends.simulation.exact_start import draw_steady
 
             for row in np.flatnonzero(wanted).tolist():
                 own = stream if ensemble.common_noise else stream.child(row)
-                done[row] = draw_steady_row(ensemble, row, largest[row], own)
+                done[row] = draw_steady(ensemble, np.array([row]), largest[row], np.inf, own)[0]
         return done
 
     def _burn(
