@@ -18,6 +18,7 @@ from crnlang.backends.codegen.vectors import (
     builtin,
     current,
     lift,
+    likely,
     select,
 )
 from crnlang.backends.codegen.xoroshiro import advance
@@ -30,6 +31,7 @@ __all__ = [
     "exponential",
     "floor",
     "inf",
+    "likely",
     "log",
     "maximum",
     "minimum",
@@ -78,7 +80,7 @@ def log(operand: Operand) -> Vector:
     x = lift(operand)
     if current.get().width == 1:
         return builtin("log", x)
-    result = _positive_log(x, terms=10 if x.element == DOUBLE else 4)
+    result = _positive_log(x)
     return select((x > 0.0) & (x < inf), result, select(x == 0.0, -inf, select(x < 0.0, nan, x)))
 
 
@@ -101,12 +103,12 @@ def power(base: Operand, exponent: Operand) -> Vector:
     x, y = lift(base), lift(exponent)
     if current.get().width == 1:
         return builtin("pow", x, y)
-    size = exp(y * log(abs(x)))
+    size = select(abs(x) == 1.0, 1.0, exp(y * log(abs(x))))
     whole = floor(y) == y
     # Whole powers of counts stay whole, for they may be compared or assigned to a species.
     size = select(whole & (y > 0.0) & (floor(x) == x), floor(size + 0.5), size)
     negative = select(whole, select(floor(y * 0.5) * 2.0 == y, size, -size), nan)
-    return select((y == 0.0) | (x == 1.0), 1.0, select(x < 0.0, negative, size))
+    return select(y == 0.0, 1.0, select(x < 0.0, negative, size))
 
 
 def uniform(word: Vector) -> Vector:
@@ -115,16 +117,14 @@ def uniform(word: Vector) -> Vector:
 
 
 def exponential(word: Vector) -> Vector:
-    """Above zero, with mean 1. The logarithm's relative error is below 2e-12."""
-    return -_positive_log(uniform(word), terms=7)
+    """Above zero, with mean 1. Its distribution function is right to 1e-7."""
+    return _single_exponential(word).cast("fpext", DOUBLE)
 
 
 def normals(word: Vector) -> tuple[Vector, Vector]:
     """Two standard normals by the Box-Muller method, in single precision."""
-    upper, lower = (word >> 33).cast("trunc", HALF_WORD), (word >> 1).cast("trunc", HALF_WORD)
-    share = (upper.cast("sitofp", SINGLE) + 0.5) * 2.0**-31
-    radius = sqrt(abs(2.0 * _positive_log(share, terms=4)))
-    half_angle = lower.cast("sitofp", SINGLE) * (math.pi * 2.0**-32)
+    radius = sqrt(2.0 * _single_exponential(word))
+    half_angle = (word >> 1).cast("trunc", HALF_WORD).cast("sitofp", SINGLE) * (math.pi * 2.0**-32)
     square = half_angle * half_angle
     cosine = _polynomial(square, [(-1) ** n / math.factorial(2 * n) for n in range(6)])
     sine = _polynomial(square, [(-1) ** n / math.factorial(2 * n + 1) for n in range(6)])
@@ -133,7 +133,13 @@ def normals(word: Vector) -> tuple[Vector, Vector]:
     return first.cast("fpext", DOUBLE), second.cast("fpext", DOUBLE)
 
 
-def _positive_log(x: Vector, terms: int) -> Vector:
+def _single_exponential(word: Vector) -> Vector:
+    """From the word's upper 31 bits. Single precision does twice the lanes at once."""
+    upper = (word >> 33).cast("trunc", HALF_WORD).cast("sitofp", SINGLE)
+    return 2.0**-32 - _positive_log(upper * 2.0**-31 + 2.0**-32)
+
+
+def _positive_log(x: Vector) -> Vector:
     """Splits `x` into `2^twos * m`, with `m` within a factor of sqrt(2) from 1."""
     double = x.element == DOUBLE
     one, root, digits, bias = (
@@ -146,15 +152,17 @@ def _positive_log(x: Vector, terms: int) -> Vector:
     else:
         twos = ((shifted >> digits) - bias).cast("sitofp", SINGLE)
     ratio = (mantissa - 1.0) / (mantissa + 1.0)
-    series = _polynomial(ratio * ratio, [2 / (2 * n + 1) for n in range(terms)])
+    series = _polynomial(ratio * ratio, [2 / (2 * n + 1) for n in range(10 if double else 4)])
     return twos * math.log(2) + ratio * series
 
 
 def _polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
-    total = lift(coefficients[-1], x.element)
-    for coefficient in coefficients[-2::-1]:
-        total = total * x + coefficient
-    return total
+    """By Estrin's scheme, whose operations wait for each other less than Horner's do."""
+    terms = [lift(coefficient, x.element) for coefficient in coefficients]
+    while len(terms) > 1:
+        pairs = [low + high * x for low, high in zip(terms[::2], terms[1::2], strict=False)]
+        terms, x = pairs + terms[2 * len(pairs) :], x * x
+    return terms[0]
 
 
 def _bits(x: Vector) -> Vector:

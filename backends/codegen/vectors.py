@@ -24,11 +24,12 @@ SIGNATURE = types.int64(types.int64, types.int64)
 Operand: TypeAlias = "Vector | float"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Trace:
     builder: Any
     width: int
     real: Any  # The type of a number that meets no vector.
+    unlikely: Any = None  # The block where a single lane goes on if `likely` proves false.
 
     def type_of(self, element: Any) -> Any:
         return element if self.width == 1 else ir.VectorType(element, self.width)
@@ -118,6 +119,22 @@ def select(condition: Operand, yes: Operand, no: Operand) -> Vector:
     return Vector(current.get().builder.select(*(operand.value for operand in operands)))
 
 
+def likely(condition: Vector) -> Vector:
+    """The same truth value. A single lane branches on it, so that it need not wait for it.
+
+    A function may call this once, before it stores anything.
+    """
+    trace = current.get()
+    if trace.width > 1:
+        return condition
+    if trace.unlikely is not None:
+        return lift(False, BIT)
+    usual, trace.unlikely = (trace.builder.append_basic_block() for _ in range(2))
+    trace.builder.cbranch(condition.value, usual, trace.unlikely)
+    trace.builder.position_at_end(usual)
+    return lift(True, BIT)
+
+
 def builtin(name: str, *operands: Operand) -> Vector:
     """One of LLVM's functions on reals, such as `sqrt`."""
     trace = current.get()
@@ -132,6 +149,14 @@ def builtin(name: str, *operands: Operand) -> Vector:
     return Vector(trace.builder.call(function, [vector.value for vector in vectors]))
 
 
+class _VolatileStore(ir.StoreInstr):  # type: ignore[misc]
+    """Otherwise LLVM turns a store of `select(c, new, old)` into a masked one, slow on AMD."""
+
+    def descr(self, text: list[str]) -> None:
+        super().descr(text)
+        text[-1] = text[-1].replace("store", "store volatile", 1)
+
+
 class Memory:
     """Slots of `stride` elements each, from an address on."""
 
@@ -144,7 +169,9 @@ class Memory:
         return Vector(current.get().builder.load(self._pointer(slot), align=4))
 
     def __setitem__(self, slot: int, value: Operand) -> None:
-        current.get().builder.store(lift(value, self._element).value, self._pointer(slot), align=4)
+        builder = current.get().builder
+        store = builder.store(lift(value, self._element).value, self._pointer(slot), align=4)
+        store.__class__ = _VolatileStore
 
     def _pointer(self, slot: int) -> Any:
         trace = current.get()
@@ -164,11 +191,22 @@ def vectorised(
     It returns the truth values that `function` returns, as one bit for each lane.
     """
 
-    def emit(builder: Any, arguments: Sequence[Any]) -> Any:
+    def run(builder: Any, arguments: Sequence[Any]) -> Any:
         truth = function(Memory(arguments[0], real, stride), Memory(arguments[1], second, stride))
         if truth is None:
             return WORD(0)
         return builder.zext(builder.bitcast(truth.value, ir.IntType(width)), WORD)
+
+    def emit(builder: Any, arguments: Sequence[Any]) -> Any:
+        result = cgutils.alloca_once_value(builder, run(builder, arguments))
+        if (unlikely := current.get().unlikely) is not None:
+            done = builder.append_basic_block()
+            builder.branch(done)
+            builder.position_at_end(unlikely)
+            builder.store(run(builder, arguments), result)
+            builder.branch(done)
+            builder.position_at_end(done)
+        return builder.load(result)
 
     return _traced(emit, width, real)
 

@@ -88,6 +88,12 @@ def seed_word(leg: Leg, row: int, cell: int, word: int) -> np.uint64:
 
 
 @helper
+def as_uniform(word: np.uint64) -> float:
+    """Strictly between 0 and 1."""
+    return (float(np.int64(word >> np.uint64(12))) + 0.5) * 2.0**-52
+
+
+@helper
 def fail(leg: Leg, run: int, status: int, time: float) -> None:
     leg.status[run], leg.fault_times[run] = status, time
     # If two threads race here, some cells are run that could have been skipped, and no more.

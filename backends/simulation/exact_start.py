@@ -16,6 +16,7 @@ from crnlang.backends.cme.truncation import Terms, Truncation
 from crnlang.backends.simulation.ensemble import Ensemble
 from crnlang.backends.threads import slices
 from crnlang.errors import UnsupportedError
+from crnlang.jit import kernel
 from crnlang.model.expressions import names_in
 from crnlang.model.network import Model
 from crnlang.streams import Stream
@@ -39,7 +40,7 @@ def draw_steady(
         return np.zeros(len(rows), dtype=np.bool_)
     constants, starts, case_of = cases
     shape = (1 if ensemble.common_noise else len(rows), part.shape[1])
-    uniforms = np.broadcast_to(stream.generator().random(shape), part.shape)
+    uniforms = stream.generator().random(shape)
     solved = np.zeros(len(constants), dtype=np.bool_)
     distinct, start_of = np.unique(starts, axis=0, return_inverse=True)
     for number, start in enumerate(distinct.astype(np.int64).tolist()):
@@ -54,18 +55,15 @@ def draw_steady(
             solved[own] = True
             places = np.full(len(constants), -1)
             places[own] = np.arange(len(own))
-            touched = np.flatnonzero((places[case_of] >= 0).any(axis=1))
-            place = places[case_of[touched]]
-            picks = _pick(law, np.maximum(place, 0), uniforms[touched])
-            for amounts, column in zip(part.amounts, states.T[order], strict=True):
-                amounts[touched] = np.where(place >= 0, column[picks], amounts[touched])
+            amounts = np.ascontiguousarray(states.T[order], dtype=np.float64)
+            _pick(law.cumsum(axis=1), amounts, places[case_of], uniforms, part.state)
     done: Bools = solved[case_of].all(axis=1)
     ensemble.amounts[:, rows[done]] = part.amounts[:, done]
     return done
 
 
 def _distinct_cases(part: Ensemble) -> tuple[Floats, Floats, Ints] | None:
-    """The constants and the start of each law that is needed, and the case of each (row, cell|1)."""
+    """The constants and the start of each law, and the case of each (row, cell|1)."""
     model, (rows, cells) = part.model, part.shape
     read = {name for reaction in model.reactions for name in names_in(reaction.rate)}
     read |= {name for species in model.species for name in names_in(species.initial)}
@@ -151,9 +149,18 @@ def _sums(truncation: Truncation) -> Entries:
     return truncation.sums(states, replace(overflow, columns=overflow.columns + len(every)))
 
 
-def _pick(laws: Floats, which: Ints, uniforms: Floats) -> Ints:
-    """A state from law `which` for each uniform, by one search through the laws end to end."""
-    ends = np.cumsum(laws, axis=1)
-    ends = ends / ends[:, -1:] + 2 * np.arange(len(laws))[:, None]
-    picks = np.searchsorted(ends.ravel(), 2 * which + np.maximum(uniforms, 1e-11))
-    return picks - which * laws.shape[1]
+@kernel
+def _pick(ends: Floats, amounts: Floats, which: Ints, uniforms: Floats, out: Floats) -> None:
+    """Give each cell a state from its law, unless `which` is -1. Axes of length 1 are shared."""
+    for row in range(out.shape[1]):
+        own = uniforms[min(row, len(uniforms) - 1)]
+        for cell in range(out.shape[2] if which[row].max() >= 0 else 0):
+            law = which[row, min(cell, which.shape[1] - 1)]
+            if law >= 0:
+                target, state, left = own[cell] * ends[law, -1], 0, ends.shape[1]
+                while left > 1:  # A search with no branch to mispredict.
+                    half = left >> 1
+                    state += half * (ends[law, state + half - 1] <= target)
+                    left -= half
+                for species in range(len(amounts)):
+                    out[species, row, cell] = amounts[species, state]

@@ -47,9 +47,10 @@ def _write_direct_step(writer: Writer, rates: Sequence[Expr], doubtful: Sequence
     let, time = writer.let, writer.read(slots.TIME)
     (for_wait, for_choice), random_state = writer.random_words(2)
     sums, valid = _running_sums(writer, rates, doubtful, time)
-    wait = let(f"exponential({for_wait}) / abs({sums[-1]})")  # The sum may be minus zero.
+    wait = let(f"{writer.read(slots.WAIT)} / abs({sums[-1]})")  # The sum may be minus zero.
     next_time = let(f"select({valid}, {time} + {wait}, nan)")
     jumps = writer.may_move(next_time)
+    writer.write_if(jumps, slots.WAIT, let(f"exponential({for_wait})"))
     mark = let(f"select({jumps}, uniform({for_choice}) * {sums[-1]}, -inf)")
     writer.commit(next_time, _jumped(writer, jumps, mark, sums[:-1]), random_state)
 
@@ -65,7 +66,7 @@ def _write_thinned_step(writer: Writer, rates: Sequence[Expr], doubtful: Sequenc
     usable = let(f"({bound} < inf) & {writer.triggers_hold_still(reach)}")
     # An unusable window is halved until it is usable, or so short that it is crossed unseen.
     retry = let(f"({usable} ^ True) & ({window} > {shortest})")
-    proposal = let(f"{time} + exponential({for_wait}) / {bound}")
+    proposal = let(f"{time} + {writer.read(slots.WAIT)} / {bound}")
     proposed = let(f"{usable} & ({proposal} <= {reach})")
     reached = let(f"select({retry}, {time}, select({proposed}, {proposal}, {reach}))")
 
@@ -74,6 +75,7 @@ def _write_thinned_step(writer: Writer, rates: Sequence[Expr], doubtful: Sequenc
     valid = let(f"{valid} | {retry} | ({reached} >= {end})")
     next_time = let(f"select({time} < {end}, select({valid}, {reached}, nan), inf)")
     moves = writer.may_move(next_time)
+    writer.write_if(moves, slots.WAIT, let(f"exponential({for_wait})"))
     mark = let(f"uniform({for_choice}) * {bound}")
     accepted = let(f"{proposed} & ({mark} <= {sums[-1]})")
     jumps = let(f"{moves} & {accepted}")

@@ -4,6 +4,7 @@ Cells differ in cost, so a lane takes the next cell as soon as its own is done. 
 numbers depend on its number alone, and not on the lane or the thread that runs it.
 """
 
+import math
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from crnlang.backends.codegen.vector_math import compile_entry
 from crnlang.backends.codegen.vectors import call
 from crnlang.backends.simulation.driving import (
     aligned,
+    as_uniform,
     driver,
     entry_of,
     fail,
@@ -38,6 +40,7 @@ from crnlang.backends.simulation.slots import (
     STATE,
     STOP,
     TIME,
+    WAIT,
     WINDOW,
     WORDS,
 )
@@ -183,3 +186,4 @@ def _load(leg: Leg, lanes: _Lanes, group: int, lane: int, run: int, row: int, ce
     work[STOP, lane] = min(leg.times[place[_TIMES], place[_OUTPUT]], span[1])
     work[BUDGET, lane] = leg.budget[run]
     work[SHOWN_AT, lane] = 0.0
+    work[WAIT, lane] = -math.log(as_uniform(lanes.words[group, WORDS - 1, lane]))

@@ -48,7 +48,7 @@ def lockstep_program(model: Model, still: bool) -> Program:
     length = writer.let(f"{reach} - {time}")
     root = writer.let(f"sqrt({length})")
     kicks = [writer.let(f"{root} * r[{i}]") for i in range(len(scheme.channels))]
-    for index, amount in enumerate(scheme.moved(length, kicks)):
+    for index, amount in enumerate(scheme.moved(length, kicks)[1]):
         writer.write(slots.STATE + index, amount)
     writer.write(slots.TIME, reach)
     writer.finish("step")
@@ -71,16 +71,20 @@ class _Scheme:
         length = let(f"{reach} - {time}")
         normals, random_state = self._normals(0)
         root = let(f"sqrt({length})")
-        amounts = self.moved(length, [let(f"{root} * {normal}") for normal in normals])
-        finite = let(f"abs({writer.total([(1, time), *((1, a) for a in amounts)])}) < inf")
+        guess, amounts = self.moved(length, [let(f"{root} * {normal}") for normal in normals])
+        finite = self._all_finite(amounts)
         reached = let(f"select({accepted}, select({finite}, {reach}, nan), {time})")
         next_time = let(f"select({time} < {end}, {reached}, inf)")
         allowed = writer.may_move(next_time)
         if not self.fixed:
             writer.write_if(allowed, slots.WINDOW, self._next_window)
         moves = let(f"{allowed} & {accepted}")
-        pairs = zip(amounts, writer.amounts(), strict=True)
-        chosen = [let(f"select({moves}, {new}, {old})") for new, old in pairs]
+        # After a fault the cell keeps the amounts at which a rate was invalid, for the message.
+        blamed = let(f"({next_time} != {next_time}) & {self._all_finite(guess)}")
+        chosen = [
+            let(f"select({moves}, {new}, select({blamed}, {tried}, {old}))")
+            for new, tried, old in zip(amounts, guess, writer.amounts(), strict=True)
+        ]
         writer.commit(next_time, chosen, random_state, reach)
 
     def write_peek(self) -> None:
@@ -102,7 +106,7 @@ class _Scheme:
             rest = f"({root} * {normal} - {so_far})"
             kicks.append(let(f"{so_far} + {share} * {rest} + {spread} * {extra}"))
             writer.write(first_bridge + index, kicks[-1])
-        for index, amount in enumerate(self.moved(let(f"{stop} - {time}"), kicks)):
+        for index, amount in enumerate(self.moved(let(f"{stop} - {time}"), kicks)[1]):
             writer.write(shown + index, amount)
         for index, word in random_state.items():
             writer.write(index, word, "r")
@@ -114,8 +118,8 @@ class _Scheme:
         (step,) = writer.values([FIXED_STEP], writer.amounts(), time)
         return writer.let(f"minimum({time} + {step}, {writer.read(slots.END)})")
 
-    def moved(self, length: str, kicks: Sequence[str]) -> list[str]:
-        """The amounts after `length`, given the increments of each channel's Brownian motion."""
+    def moved(self, length: str, kicks: Sequence[str]) -> tuple[list[str], list[str]]:
+        """Euler's and Heun's amounts after `length`, given each channel's Brownian increment."""
         writer, let = self.writer, self.writer.let
         time = writer.read(slots.TIME)
         drift, variances = self._terms(writer.amounts(), time)
@@ -130,7 +134,11 @@ class _Scheme:
         guess = [let(f"{x} + {dx}") for x, dx in zip(ahead, noise, strict=True)]
         half = let(f"0.5 * {length}")
         drifts = zip(guess, self._terms(guess, later)[0], drift, strict=True)
-        return [let(f"{x} + {half} * ({then} - {now})") for x, then, now in drifts]
+        return guess, [let(f"{x} + {half} * ({then} - {now})") for x, then, now in drifts]
+
+    def _all_finite(self, amounts: Sequence[str]) -> str:
+        terms = [(1, value) for value in (self.writer.read(slots.TIME), *amounts)]
+        return self.writer.let(f"abs({self.writer.total(terms)}) < inf")
 
     def _ahead(self, length: str) -> tuple[str, list[str]]:
         """The time and the amounts after Euler's step without noise."""

@@ -52,7 +52,7 @@ def run_pilot(
         before = pilot.amounts.copy()
         spent[waiting] += burn(pilot, stage, stream.child(doubling))
         elapsed[waiting] += stage
-        time_scale, by_jacobian = relaxation.of_pilot(pilot, start[waiting])
+        time_scale, least, by_jacobian = relaxation.of_pilot(pilot, start[waiting])
         burn_in = np.maximum(_MARGIN * elapsed[waiting], by_jacobian)
         trial.burn_in[waiting] = burn_in
         trial.cost[waiting] = burn_in * spent[waiting] / elapsed[waiting]
@@ -69,7 +69,7 @@ def run_pilot(
             relaxation.values(pilot.constants, pilot.amounts), len(stage)
         ).any(axis=1)
         trial.mixed[waiting] = ~remembers | frozen
-        calm = ~drifts & (doubling > 0)
+        calm = ~drifts & (doubling > 0) & ((stage >= least) | last)
         done = calm & (tired | last | ((stage >= time_scale) & trial.mixed[waiting]))
         ensemble.failures |= {int(rows[waiting[row]]): why for row, why in pilot.failures.items()}
         done[list(pilot.failures)] = True

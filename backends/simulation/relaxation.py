@@ -65,8 +65,8 @@ class Relaxation:
         distance = np.abs(shift).max(axis=1, initial=0)[:, None]
         return self._burn_in(lifetimes, distance), start + shift
 
-    def of_pilot(self, pilot: Ensemble, start: Floats) -> tuple[Floats, Floats]:
-        """For each row, the slowest time scale around the pilot's cells and a burn-in for it."""
+    def of_pilot(self, pilot: Ensemble, start: Floats) -> tuple[Floats, Floats, Floats]:
+        """For each row: the slowest time scale, the least time to watch for, and a burn-in."""
         rows, values = pilot.shape[0], self.values(pilot.constants, pilot.amounts)
         jacobian = self._jacobian(values, averaged=True)
         speeds = np.abs(self._modes(jacobian))
@@ -78,7 +78,7 @@ class Relaxation:
         drift = np.abs(self.mean_rates(values, rows) @ self._changes.T)
         unchecked = (np.diagonal(jacobian[:, 0], axis1=1, axis2=2) == 0) & (drift > 0)
         waits = (1 / np.where(unchecked, drift, np.inf)).max(axis=1, initial=0)
-        return np.maximum(slowest, waits), self._burn_in(lifetimes, distance)[:, 0]
+        return np.maximum(slowest, waits), waits, self._burn_in(lifetimes, distance)[:, 0]
 
     def values(self, constants: Mapping[str, Floats], amounts: Floats) -> Values:
         """With a last axis for the phases of the cell cycle, where there is one."""

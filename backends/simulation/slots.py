@@ -13,7 +13,9 @@ BUDGET = 5  # The steps that are left.
 WINDOW = 6  # The length to try for the next step, where that adapts.
 SHOWN_AT = 7  # When the Langevin path was last looked at within a step.
 FAULT_TIME = 8  # When the rates were read, if that was later than `TIME`.
-STATE = 9  # The amounts, then whether each trigger's condition held, then the constants.
+# The next standard exponential. It is drawn a step early, so that no step waits for a logarithm.
+WAIT = 9
+STATE = 10  # The amounts, then whether each trigger's condition held, then the constants.
 
 WORDS = 4  # Of random state: two for the path, and two for looking within a step.
 

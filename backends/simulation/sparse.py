@@ -20,6 +20,7 @@ from crnlang.backends.codegen.vectors import call
 from crnlang.backends.codegen.xoroshiro import advance
 from crnlang.backends.simulation.driving import (
     aligned,
+    as_uniform,
     driver,
     entry_of,
     fail,
@@ -281,4 +282,4 @@ def _jump(network: _Network, cell: _Cell, mark: float) -> int:
 @helper
 def _uniform(words: NDArray[np.uint64]) -> float:
     word, words[0], words[1] = advance(words[0], words[1])
-    return (np.int64(word >> 12) + 0.5) * 2.0**-52  # type: ignore[no-any-return]
+    return as_uniform(word)

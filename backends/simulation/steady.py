@@ -18,6 +18,7 @@ from crnlang.backends.simulation.timeline import Journey, Timeline
 from crnlang.streams import Stream
 
 MAX_CYCLES = 20_000
+_EVENTS_PER_CYCLE = 1000  # What a pilot's division costs, however few reactions fire.
 _PILOT_SHARE = 10  # The limit on events over that for one stage of the pilot.
 # A burn-in is costly from this many events for a cell, and this many for a row.
 _COSTLY_CELL, _COSTLY_ROW = 2e3, 2e7
@@ -144,6 +145,7 @@ class SteadyStart:
                 part.divide(stream.child(number, "division"))
             ensemble.put(rows, part)
             spent[rows] += max_events - journey.budget.reshape(part.shape).mean(axis=1)
+            spent[rows] += _EVENTS_PER_CYCLE * (last - cycle)
             cycle = last
         return spent
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import sympy
 
@@ -29,6 +30,7 @@ class Program:
     shown: int = slots.STATE  # Where the amounts at an output time stand, after any `peek`.
 
 
+@lru_cache(maxsize=4096)
 def as_amount(value: Expr, whole: bool) -> Expr:
     """`value` where a species can take it, and otherwise NaN."""
     if not whole:
@@ -163,8 +165,8 @@ class Writer:
         stop, budget = self.read(slots.STOP), self.read(slots.BUDGET)
         allowed = self.let(f"({next_time} <= {stop}) & ({budget} > 0.0)")
         if self.triggers:
-            return self.let(f"{allowed} & ({self.fold('{} | {}', self._rising(), '')} ^ True)")
-        return allowed
+            allowed = f"{allowed} & ({self.fold('{} | {}', self._rising(), '')} ^ True)"
+        return self.let(f"likely({allowed})")
 
     def program(self, extra: int = 0) -> Program:
         """`extra` slots follow the constants, the first of them holding what `peek` shows."""

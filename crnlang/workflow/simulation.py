@@ -19,7 +19,7 @@ from crnlang.model.constants import constants_for
 from crnlang.model.evaluation import evaluate
 from crnlang.model.families import IndexOption
 from crnlang.model.network import Model
-from crnlang.model.structure import is_stationary
+from crnlang.model.structure import depends_on_time, is_stationary
 from crnlang.streams import Stream
 from crnlang.workflow import settings as options
 from crnlang.workflow.console import Console
@@ -131,14 +131,10 @@ def _prepared(
 
 
 def _default_times(model: Model) -> Floats:
-    if is_stationary(model) or not (model.species or _mentions_time(model)):
+    if (model.steady_start or not model.species) and not depends_on_time(model):
         return np.zeros(1)
     cure = "for example `--times 10`, `--times 2,6,10` or `--times 0:50:1`"
     raise OptionError(f"{model.name} changes with time, so it needs `--times`", help=cure)
-
-
-def _mentions_time(model: Model) -> bool:
-    return any(s.name == "t" for o in model.measured for e in o.expressions for s in e.free_symbols)
 
 
 def _settings(
