@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from crnlang.data.matrix import unique_names
 from crnlang.errors import DataError, OptionError
 from crnlang.results import tables
 from crnlang.results.overview import best_entries
@@ -155,12 +156,9 @@ class Fit:
 
 def _gene_names(var: pd.DataFrame, genes: pd.DataFrame) -> list[str]:
     """The index of `var`, or the column of it, that names the most fitted genes."""
-    options = [var.index.astype(str), *(pd.Index(var[key].astype(str)) for key in var.columns)]
+    columns = (var.index, *(var[key] for key in var.columns))
+    options = [unique_names([str(name) for name in column]) for column in columns]
     best = max(options, key=lambda names: genes["gene"].isin(names).sum())
     if not genes["gene"].isin(best).any():
         raise DataError("none of the fitted genes is in `adata.var`")
-    # A repeated name cannot say which row was fitted, so none of its rows is annotated.
-    return [
-        "" if repeated else name
-        for name, repeated in zip(best, best.duplicated(False), strict=True)
-    ]
+    return list(best)

@@ -14,7 +14,8 @@ _PILE = 0.15  # Three times what the prior itself puts there.
 _FAR_TAIL = 0.002
 _UNMOVED = 0.1  # The Kolmogorov-Smirnov distance from the prior.
 _LOOSE = 0.15  # The posterior's variance over the prior's.
-_ENTANGLED = 5.0  # The factor by which knowing the other parameters would cut that variance.
+_VAGUE = 0.25  # Its standard deviation over its mean.
+_ENTANGLED = 5.0  # The factor by which knowing the other parameters would cut its variance.
 _DRAWS_PER_DIMENSION = 20  # Fewer make any covariance look degenerate.
 
 
@@ -27,8 +28,7 @@ def identification_findings(draws: Floats, unknowns: Sequence[Unknown]) -> Itera
     shares = np.array([u.prior_share_below(c) for u, c in zip(unknowns, columns, strict=True)])
     shares.sort()
     edges = [list(_against_the_prior(u, row)) for u, row in zip(unknowns, shares, strict=True)]
-    # A ridge that a bound cuts short would be longer without it.
-    loose = 12 * shares.var(axis=1) > np.where([bool(edge) for edge in edges], _LOOSE / 5, _LOOSE)
+    loose = _loose(columns, shares, np.array([bool(edge) for edge in edges]))
     tangled, relation = _entangled(columns, loose)
     if len(tangled):
         yield _combination([unknowns[i].name for i in tangled], relation)
@@ -44,6 +44,16 @@ def identification_findings(draws: Floats, unknowns: Sequence[Unknown]) -> Itera
         )
 
 
+def _loose(columns: Floats, shares: Floats, piled: Bools) -> Bools:
+    """Whether each parameter is hardly narrower than its prior, or somewhat and also vague."""
+    kept = 12 * shares.var(axis=1)
+    with np.errstate(all="ignore"):
+        vague = columns.std(axis=1) > _VAGUE * np.abs(columns.mean(axis=1))
+    # A ridge that a bound cuts short would be longer without it.
+    least = np.where(vague, np.where(piled, _LOOSE / 5, _LOOSE), 4 * _LOOSE)
+    return np.asarray(kept > least)
+
+
 def _against_the_prior(unknown: Unknown, ordered: Floats) -> Iterator[Finding]:
     count = len(ordered)
     for end, side, inward in ((0, "lower", ordered), (1, "upper", 1 - ordered[::-1])):
@@ -51,7 +61,7 @@ def _against_the_prior(unknown: Unknown, ordered: Floats) -> Iterator[Finding]:
         if unknown.bounds:
             share = np.searchsorted(inward, _EDGE) / count
             # A narrow posterior may lie near a bound without being cut off by it.
-            if share > _PILE and inward[count // 50] <= 0.15 * median + 1e-4:
+            if share > _PILE and inward[count // 20] <= 0.15 * median + 1e-4:
                 yield Finding(
                     "bound",
                     f"{unknown.name} is piled at its prior's {side} bound, "

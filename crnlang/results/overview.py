@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from crnlang.results.summary import STATISTICS, digits_for, listed, number
-from crnlang.results.tables import Entry, summary_table, with_draws
+from crnlang.results.tables import Entry, ratios_table, summary_table, with_draws
 
 if TYPE_CHECKING:
     from crnlang.results.fit import Fit
 
+_RATIOS = "Ratios of group to reference"
 _GENES_SHOWN = 10
+_GENES_IN_FULL = 4  # More than these are shown by their medians alone.
 _TOPOLOGIES_SHOWN = 10
 _LEAST_LINK_SHOWN = 0.1  # Its probability.
 
@@ -64,7 +66,7 @@ def _fit_tables(fit: "Fit") -> Iterator[Table]:
     shown = summary if fit.links is None else summary[~summary["parameter"].isin(links)]
     yield _statistics("Posterior", shown)
     if fit.ratios is not None:
-        yield _statistics("Ratios: group over reference", fit.ratios)
+        yield _statistics(_RATIOS, fit.ratios)
     if fit.links is not None:
         likely = fit.links[fit.links["probability"] >= _LEAST_LINK_SHOWN]
         likely = likely.sort_values("probability", ascending=False, kind="stable")
@@ -85,17 +87,27 @@ def _gene_tables(fit: "Fit") -> Iterator[Table]:
         yield Table("Most probable model", ("model", "fits"), rows, 1)
     genes = list(dict.fromkeys(entry.outcome.gene for entry in entries))
     first = [entry for entry in entries if entry.outcome.gene in genes[:_GENES_SHOWN]]
-    if len(genes) <= 3:
+    which = f" of the first {_GENES_SHOWN} genes" if len(genes) > _GENES_SHOWN else ""
+    ratios = ratios_table([e for e in fit.entries if e.outcome.gene in genes[:_GENES_SHOWN]])
+    if len(genes) <= _GENES_IN_FULL:
         yield _statistics("Posterior", summary_table(first))
-        return
-    names = list(dict.fromkeys(name for entry in first for name in entry.card.names))
-    cells = []
-    for entry in first:
-        medians = dict(zip(entry.card.names, entry.estimate.statistics[:, 3], strict=True))
-        values = (number(medians[name]) if name in medians else "" for name in names)
-        cells.append((*entry.labels.values(), *values))
-    more = f" of the first {_GENES_SHOWN} genes" if len(genes) > _GENES_SHOWN else ""
-    yield Table(f"Posterior medians{more}", (*first[0].labels, *names), cells, len(first[0].labels))
+    else:
+        yield _medians(f"Posterior medians{which}", summary_table(first))
+    if ratios is not None and len(genes) <= _GENES_IN_FULL:
+        yield _statistics(_RATIOS, ratios)
+    elif ratios is not None:
+        yield _medians(f"{_RATIOS}; medians{which} (ratios.csv has the intervals)", ratios)
+
+
+def _medians(title: str, frame: pd.DataFrame) -> Table:
+    """A row for each fit, and a column for each parameter."""
+    labels = list(frame.columns[: -1 - len(STATISTICS)])
+    rows: dict[tuple[str, ...], dict[str, str]] = {}
+    for *key, name, median in frame[[*labels, "parameter", "q50"]].itertuples(index=False):
+        rows.setdefault(tuple(key), {})[name] = number(median)
+    names = list(frame["parameter"].unique())
+    cells = [(*key, *(row.get(name, "") for name in names)) for key, row in rows.items()]
+    return Table(title, (*labels, *names), cells, len(labels))
 
 
 def best_entries(entries: Sequence[Entry]) -> list[Entry]:

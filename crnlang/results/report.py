@@ -1,9 +1,11 @@
 """report.html, and a fit's view in a notebook. Jinja escapes every name."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
+from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,8 +39,13 @@ def _templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters["svg"] = as_svg
+    environment.filters |= {"svg": as_svg, "prose": _prose}
     return environment
+
+
+def _prose(text: str) -> str:
+    """Escaped, with options and whatever is in backquotes set as code."""
+    return re.sub(r"`([^`]+)`|(--[a-z-]+)", r"<code>\1\2</code>", escape(text, quote=False))
 
 
 def _overview(fit: "Fit") -> dict[str, Any]:

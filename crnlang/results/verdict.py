@@ -25,7 +25,7 @@ KINDS: dict[Kind, tuple[str, str]] = {
 def warnings_of(run: Run, outcomes: Sequence[Outcome]) -> list[str]:
     if not run.many_genes:
         return [line for outcome in outcomes for line in verdict_lines(run, outcome)]
-    genes = len({outcome.gene for outcome in outcomes})
+    genes = len({outcome.gene for outcome in outcomes if outcome.status != "skipped"})
     found = {(o.gene, f.kind) for o in outcomes for e in o.estimates for f in e.findings}
     counts = Counter(kind for _, kind in found)
     said = [(len({o.gene for o in outcomes if o.status == "failed"}), "could not be fitted.")]

@@ -73,6 +73,12 @@ def test_group_ratios_follow_the_law_of_a_ratio_of_gammas():
     )
 
 
+@pytest.mark.parametrize("genes", ["AB", "ABCDEFGHIJKL"])
+def test_the_terminal_shows_the_ratios_of_many_genes(genes):
+    fit = grid_fit(genes=tuple(genes), groups=("a", "b"), draws=200, cells=50)
+    assert number(fit.ratios["q50"][0]) in str(fit).partition("Ratios")[2]
+
+
 def test_a_brief_outcome_has_the_same_summary_in_memory_that_ignores_the_cells():
     data = poisson_counts(cells=5000)
     posterior = conjugate_posterior(data)
@@ -85,12 +91,12 @@ def test_a_brief_outcome_has_the_same_summary_in_memory_that_ignores_the_cells()
 
 def test_summaries_go_back_into_adata_var():
     anndata = pytest.importorskip("anndata")
-    var = pd.DataFrame({"symbol": ["B", "other", "A", "silent"]}, index=list("wxyz"))
+    var = pd.DataFrame({"symbol": ["B", "A", "A", "silent"]}, index=list("wxyz"))
     adata = anndata.AnnData(np.zeros((1, 4)), var=var)
-    fit = grid_fit(genes=("A", "B"))
+    fit = grid_fit(genes=("A-2", "B"))
     fit.annotate(adata)
     medians = fit.summary().set_index(["parameter", "gene"])["q50"]["level"]
-    expected = [medians["B"], np.nan, medians["A"], np.nan]
+    expected = [medians["B"], np.nan, medians["A-2"], np.nan]
     assert adata.var["level_q50"].to_numpy() == pytest.approx(expected, nan_ok=True)
     assert list(adata.var["fit_status"]) == ["ok", "", "ok", "skipped"]
     with pytest.raises(OptionError, match="genes"):

@@ -110,6 +110,11 @@ def test_a_strong_correlation_between_well_measured_parameters_is_no_fault(rng):
     assert not judge(WIDE, shared, shared * rng.lognormal(0, 0.01, N))
 
 
+def test_narrow_priors_do_not_make_well_measured_parameters_a_ridge(rng):
+    shared = rng.lognormal(0, 0.07, N)
+    assert not judge("loguniform(0.75, 1.33)", shared, shared * rng.lognormal(0, 0.01, N))
+
+
 def test_ks_distance_is_scipys(rng):
     stack = rng.poisson([[7], [5], [5], [5]], (4, 100)).astype(float)
     expected = stats.ks_2samp(stack[0], stack[1:].ravel()).statistic

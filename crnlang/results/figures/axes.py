@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from crnlang.arrays import Floats
 
-_MOST_TICKS = 5
+_MOST_TICKS = 6
 _SUPERSCRIPT = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
@@ -65,10 +65,12 @@ def from_zero(values: ArrayLike, label: str) -> Axis:
 
 
 def _linear_ticks(low: float, high: float, whole: bool = False) -> list[float]:
-    least = max((high - low) / _MOST_TICKS, float(whole))
-    decade = 10.0 ** math.floor(math.log10(least))
-    step = next(decade * factor for factor in (1, 2, 5, 10) if decade * factor >= least * 0.999)
-    first, last = math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9)
+    decade = 10.0 ** math.floor(math.log10(high - low) - 1)
+    for factor in (50, 20, 10, 5, 2, 1):
+        step = max(decade * factor, float(whole))
+        first, last = math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9)
+        if last - first >= 2:
+            break
     return [step * multiple for multiple in range(first, last + 1)]
 
 
@@ -78,7 +80,7 @@ def _log_ticks(low: float, high: float) -> list[float]:
         ticks = [factor * 10.0**power for power in powers for factor in factors]
         ticks = [tick for tick in ticks if low * (1 - 1e-9) <= tick <= high * (1 + 1e-9)]
         if len(ticks) >= 3:
-            return ticks[:: math.ceil(len(ticks) / (_MOST_TICKS + 1))]
+            return ticks[:: math.ceil(len(ticks) / _MOST_TICKS)]
     return _linear_ticks(low, high)
 
 

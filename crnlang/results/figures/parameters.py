@@ -24,14 +24,14 @@ def marginals(entries: Sequence[Entry]) -> Chart | None:
     card = entries[0].card
     panels = [p for column in _worth_showing(entries[0]) if (p := _marginal(entries, column))]
     legend = [Key(e.outcome.group or "posterior", colour(i)) for i, e in enumerate(entries)]
-    caption = (
-        "Posterior densities, darker over the central 95%, with each prior on the same scale. "
-        "The median and the 95% interval stand above the panels of a single fit."
-    )
+    caption = "Posterior densities, darker over the central 95%, with priors on the same scale."
+    if len(entries) == 1:
+        caption += " Above each are the median and that interval."
     if len(card.names) > len(panels):
         caption += f" {len(panels)} of {len(card.names)} are shown; summary.csv has all."
     legend.append(Key("prior", GREY, "dashed"))
-    return Chart("Marginals", caption, panels, legend=legend) if panels else None
+    columns, size = (4, (130, 86)) if len(panels) in (4, 7, 8) else (3, (170, 92))
+    return Chart("Marginals", caption, panels, columns, size, legend) if panels else None
 
 
 def _worth_showing(entry: Entry) -> list[int]:
