@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from crnlang.model.parsing import parse
     from crnlang.results.fit import Fit
     from crnlang.results.reading import load_fit
+    from crnlang.workflow.conversion import convert
     from crnlang.workflow.discovery import discover
     from crnlang.workflow.inference import infer
     from crnlang.workflow.loading import load
@@ -23,6 +24,7 @@ __all__ = [
     "ModelError",
     "OptionError",
     "RunError",
+    "convert",
     "discover",
     "infer",
     "load",
@@ -35,6 +37,7 @@ __all__ = [
 _HOMES = {
     "Fit": "results.fit",
     "Model": "model.network",
+    "convert": "workflow.conversion",
     "discover": "workflow.discovery",
     "infer": "workflow.inference",
     "load": "workflow.loading",

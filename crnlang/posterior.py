@@ -35,6 +35,7 @@ class Posterior:
     log_evidence: float | None = None  # Of the rows as listed, where the method gives it.
     log_support: float = 0.0  # The log of the model's probability, up to a shared constant.
     tolerance: float | None = None
+    target_tolerance: float | None = None  # The method's own last one: a lower changes little.
     generations: tuple[Generation, ...] = ()
     chains: Ints | None = None  # The chain of each draw, from a method that runs several.
     predictive: Predictive | None = None

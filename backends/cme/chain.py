@@ -38,8 +38,7 @@ class Chain:
         variables = {symbol(name) for name in species}
         return not any(
             reaction.propensity.diff(variable).free_symbols & variables
-            or (reaction.rate.has(variable)
-            and not reaction.rate.is_polynomial(variable))
+            or (reaction.rate.has(variable) and not reaction.rate.is_polynomial(variable))
             for reaction in self.reactions
             for variable in variables
         )

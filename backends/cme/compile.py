@@ -42,17 +42,17 @@ def compile_laws(model: Model, queries: Sequence[Query]) -> Laws:
 
 
 def _compile_noise_free(model: Model, queries: Sequence[Query]) -> Laws:
-    if not is_stationary(model):
-        from crnlang.backends.cme.transient import compile_transient
-
-        return compile_transient(model, queries)
-    if all(query.inputs == queries[0].inputs for query in queries):
+    if any(query.inputs != queries[0].inputs for query in queries):
+        return _ByInputs(model, queries)
+    if is_stationary(model):
         return SteadyLaws(model, queries)
-    return _SteadyByInputs(model, queries)
+    from crnlang.backends.cme.transient import compile_transient
+
+    return compile_transient(model, queries)
 
 
-class _SteadyByInputs:
-    """One stationary law for each setting of the inputs."""
+class _ByInputs:
+    """One solver for each setting of the inputs."""
 
     def __init__(self, model: Model, queries: Sequence[Query]) -> None:
         groups = defaultdict(list)
@@ -62,7 +62,7 @@ class _SteadyByInputs:
         columns = np.split(np.arange(ends[-1]), ends[:-1])
         self._order = np.argsort(np.concatenate([columns[i] for g in groups.values() for i in g]))
         self._parts = [
-            SteadyLaws(model, [_cautious(queries[i]) for i in g]) for g in groups.values()
+            _compile_noise_free(model, [_cautious(queries[i]) for i in g]) for g in groups.values()
         ]
 
     def probabilities(self, constants: Floats, error: float, workers: int = 1) -> Floats:

@@ -29,7 +29,7 @@ def out_of_lanes(groups: Floats, particles: int) -> Floats:
 
 
 @kernel
-def _factor(
+def factor(
     rates: Entries,
     pattern: Pattern,
     coefficients: Floats,
@@ -84,7 +84,7 @@ def long_run_sums(
     inverse, times = scratch[1], scratch[3]
     for group in range(len(coefficients)):
         own, result = coefficients[group], out[group]
-        _factor(rates, pattern, own, lower, upper, scratch)
+        factor(rates, pattern, own, lower, upper, scratch)
         store(times, start, fill(1.0))
         for i in range(start, size):
             time = load(times, i) * load(inverse, i)
@@ -131,7 +131,7 @@ def ray_sums(
     inverse, gains = scratch[1], scratch[3]
     for group in range(len(coefficients)):
         own, result = coefficients[group], out[group]
-        _factor(rates, pattern, own, lower, upper, scratch)
+        factor(rates, pattern, own, lower, upper, scratch)
         for feature in range(len(features)):
             for i in range(size):
                 gain = fill(features[feature, i])

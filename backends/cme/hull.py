@@ -35,11 +35,11 @@ def hull_distances(
     summed: bool,
     ceiling: float,
     out: Floats,
-    nearest: Floats,
+    weights: Floats,
 ) -> None:
     """`out[particle, n]`: from the hull of the origin and its corners to `pool[first + n]`.
 
-    Distances above `ceiling` are cut short. `nearest` gets the point found for the first target.
+    Distances above `ceiling` are cut short. `weights` gets the corners' weights for the first target.
     """
     particles, count, size = corners.shape
     slacks = size if summed else 1
@@ -52,10 +52,7 @@ def hull_distances(
             out[particle, n] = _dual_simplex(tableau, labels, ceiling if n else np.inf)
             for row in range(len(tableau) - 1 if n == 0 else 0):
                 if labels[row] < count:
-                    for statistic in range(size):
-                        nearest[particle, statistic] += (
-                            tableau[row, -1] * own[labels[row], statistic]
-                        )
+                    weights[particle, labels[row]] = tableau[row, -1]
 
 
 @kernel

@@ -54,7 +54,8 @@ class LpRelaxation:
                 solution = solve_program(distance_program(polytope, statistics, target))
                 if solution is not None:
                     law = polytope.outcomes @ solution[: polytope.matrix.shape[1]]
-                    nearest[particle] = law @ statistics.features
+                    total = max(law.sum() / statistics.block_count, 1e-12)
+                    nearest[particle] = law @ statistics.features / total
                     distances[particle, :, n] = solution[-1]
 
         map_threads(solve, range(len(constants)), workers)

@@ -20,6 +20,7 @@ class Query:
     # How often each was seen, where the probabilities are wanted for a likelihood. A solver may
     # then leave rough the particles whose log-likelihood is `HOPELESS` below the batch's best.
     counts: Floats | None = None
+    tails: bool = True  # False where only the total variation need be below the error.
 
     @property
     def tally(self) -> Floats:

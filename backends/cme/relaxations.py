@@ -1,7 +1,7 @@
 """Choose the form of SFABC's feasibility test for a model."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -44,7 +44,7 @@ def compile_relaxation(
         from crnlang.backends.cme.lp import LpRelaxation
 
         return LpRelaxation(lp_constraints(model, queries, refinement), statistics)
-    laws = compile_laws(model, queries)
+    laws = compile_laws(model, [replace(query, tails=False) for query in queries])
     if isinstance(laws, SteadyLaws) and len(queries) == 1 and not _has_hidden_caps(laws):
         return RayRelaxation(Cone(laws, np.array(laws.first_caps)), statistics)
     # With a hidden species there are hundreds of rays, and they coincide once its cap is right.

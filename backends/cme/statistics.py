@@ -44,7 +44,7 @@ class Targets:
 @dataclass(frozen=True)
 class Nearest:
     distances: Floats  # (particle, block, target); NaN for invalid rates, or an unsolved problem.
-    statistics: Floats  # (particle, statistic), of a solution near the particle's first target.
+    statistics: Floats  # (particle, statistic), of the solution for the first target, at mass 1.
 
 
 class Relaxation(Protocol):

@@ -27,10 +27,9 @@ class RayRelaxation:
             rays = np.ascontiguousarray(self._cone.rays(constants[batch], features))
             valid = np.isfinite(rays).all(axis=(1, 2))
             rays[~valid] = 0.0
-            own = distances[batch]
-            hull_distances(
-                rays, targets.pool, targets.firsts[batch], summed, ceiling, own, nearest[batch]
-            )
+            own, weights = distances[batch], np.full(rays.shape[:2], 1e-12)
+            hull_distances(rays, targets.pool, targets.firsts[batch], summed, ceiling, own, weights)
+            nearest[batch] = np.einsum("pr,prs->ps", weights / weights.sum(axis=1)[:, None], rays)
             own[~valid] = np.nan
 
         batches = slices(len(constants), min(512, self._cone.truncation.batch_size))

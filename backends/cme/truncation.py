@@ -36,7 +36,7 @@ class Truncation:
             raise too_large(space.chain, space.caps, self.capped, len(space))
 
     @cached_property
-    def _system(self) -> tuple[Entries, Pattern]:
+    def system(self) -> tuple[Entries, Pattern]:
         slots, factors = self.propensities.slots, self.propensities.factors
         inside, size = self._inside, len(self.space)
         rates = entries(size, self._rows, self._columns, slots[inside], factors[inside])
@@ -67,7 +67,7 @@ class Truncation:
         """(particle, column): each column of `sums`, averaged over the long-run law."""
         groups = into_lanes(coefficients)
         out = np.zeros((len(groups), columns, LANES))
-        long_run_sums(*self._system, int(self.ranks[0]), sums, groups, out)
+        long_run_sums(*self.system, int(self.ranks[0]), sums, groups, out)
         return out_of_lanes(out, len(coefficients))
 
 

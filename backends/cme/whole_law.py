@@ -32,7 +32,7 @@ def whole_law(
         if (size := float(np.prod(np.add(tops, 1.0)))) > _MAX_OUTCOMES:
             message = f"the master equation is too large: about {size:,.0f} outcomes"
             raise UnsupportedError(message, help="use `--engine ssa`")
-        laws = compile_laws(model, [Query(time, inputs or {}, names, box(tops))])
+        laws = compile_laws(model, [Query(time, inputs or {}, names, box(tops), tails=False)])
         law = laws.probabilities(np.atleast_2d(constants), _ERROR)[0]
         if np.isnan(law).any():
             raise explain_failure(laws, np.atleast_2d(constants), _ERROR)

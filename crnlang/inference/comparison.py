@@ -36,11 +36,14 @@ class Resampling:
 
     concentrations: Floats
     features: Floats
+    jitter: Floats | None = None  # (n, statistic): normal noise, where the data has no spread.
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         result = np.empty((count, self.features.shape[1]))
         for batch in slices(count, max(1, 2**20 // len(self.features))):
             result[batch] = rng.dirichlet(self.concentrations, len(result[batch])) @ self.features
+        if self.jitter is not None:
+            result += rng.standard_normal((count, len(self.jitter))) @ self.jitter
         return result
 
 

@@ -20,7 +20,7 @@ from crnlang.observations import Observations
 
 MAX_CONDITIONS = 2000
 MAX_BOX = 500_000
-_TIME_DENSITY, _INPUT_DENSITY = 20, 5
+_TIME_DENSITY, _INPUT_DENSITY = 20, 7
 
 
 class Conditions:
@@ -174,4 +174,6 @@ def _time_nodes(models: tuple[Model, ...], times: Floats) -> Nodes:
         # A switch of rates at an unknown time is only a kink, which interpolation survives.
         switches = [*events, *switch_times(dynamic_expressions(model))]
         breaks += [float(evaluate(s, known)) for s in switches if names_in(s) <= known.keys()]
-    return choose_nodes(times, np.array(breaks), _TIME_DENSITY)
+    # A settled cell cycle has molecules at every age, unless an event removes them.
+    settled = all(m.division and m.steady_start and not m.events for m in models)
+    return choose_nodes(times, np.array(breaks), _TIME_DENSITY, singular=not settled)

@@ -101,6 +101,7 @@ def _posterior(
         sample.posterior(draws, context.stream.child("draws"), "unsolved"),
         log_evidence=sample.log_total if sample.level == 1 else None,
         tolerance=None,
+        target_tolerance=None,
         generations=tuple(replace(g, level=1 / g.level) for g in sample.generations),
     )
     return with_predictive(posterior, likelihood_for(model, data).predict, data, context)

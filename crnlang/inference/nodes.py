@@ -7,6 +7,7 @@ import numpy as np
 from crnlang.arrays import Floats, Ints
 
 _MOST_EXACT = 24  # So few distinct values are simply used as they are.
+_LOG_DENSITY = 2.5  # Nodes for each factor of e.
 _ORDER = 4  # Cubic interpolation.
 
 
@@ -25,41 +26,54 @@ def exact_nodes(column: Floats) -> Nodes:
     return Nodes(values, places, places[None], np.ones((1, len(column))))
 
 
-def choose_nodes(column: Floats, breaks: Floats, density: int) -> Nodes:
-    """Nodes for a function that is smooth between `breaks`: about `density` over the column."""
-    if len(np.unique(column[:1000])) <= _MOST_EXACT and len(np.unique(column)) <= _MOST_EXACT:
+def choose_nodes(column: Floats, breaks: Floats, density: int, singular: bool = True) -> Nodes:
+    """Nodes for a function that is smooth between `breaks`: about `density` over the column.
+
+    If `singular`, it may be infinite at zero and at each break, as the log probability of a count
+    is where production starts; those values then stand alone, and nodes crowd in after them.
+    """
+    if _at_most(_MOST_EXACT, column):
         return exact_nodes(column)
-    # Zero stands alone, since a log probability may be infinite there.
-    pieces = np.searchsorted(np.union1d(breaks, [0.0, 5e-324]), column, side="right")
+    breaks = np.union1d(breaks, [-np.inf, 0.0])
+    starts = np.union1d(breaks, np.nextafter(breaks[1:], np.inf)) if singular else breaks
+    pieces = np.searchsorted(starts, column, side="right") - 1
     values: list[float] = []
     nearest = np.empty(len(column), dtype=np.int64)
     neighbours = np.empty((_ORDER, len(column)), dtype=np.int64)
     weights = np.zeros((_ORDER, len(column)))
     for piece in np.flatnonzero(np.bincount(pieces)):
         rows = np.flatnonzero(pieces == piece)
-        own = _smooth_nodes(column[rows], density * np.ptp(column[rows]) / np.ptp(column))
+        steps = max(density * np.ptp(column[rows]) / np.ptp(column), 1)
+        origin = np.nextafter(starts[piece], -np.inf) if singular and piece else None
+        own = _smooth_nodes(column[rows], steps, origin)
         nearest[rows], neighbours[:, rows] = own.nearest + len(values), own.neighbours + len(values)
         weights[: len(own.weights), rows] = own.weights
         values.extend(own.values)
     return Nodes(np.array(values), nearest, neighbours, weights)
 
 
-def _smooth_nodes(column: Floats, linear_steps: float) -> Nodes:
-    """Nodes spaced evenly on a scale that is logarithmic near zero, where log probabilities are."""
+def _at_most(count: int, column: Floats) -> bool:
+    """Whether the column has so few distinct values. Its head usually settles that."""
+    return len(np.unique(column[:1000])) <= count and len(np.unique(column)) <= count
+
+
+def _smooth_nodes(column: Floats, linear_steps: float, origin: float | None) -> Nodes:
+    """Nodes spaced evenly on a scale that turns logarithmic near the origin."""
     low, high = column.min(), column.max()
     if low == high:
         return exact_nodes(column)
 
     def scale(x: Floats) -> Floats:
-        return max(linear_steps, 1) * (x - low) / (high - low) + (
-            2 * np.log(x / low) if low > 0 else 0
-        )
+        near = 0.0 if origin is None else _LOG_DENSITY * np.log((x - origin) / (low - origin))
+        return np.asarray(linear_steps * (x - low) / (high - low) + near)
 
     length = float(scale(np.array(high)))
     count = max(_ORDER, int(length) + 2)
-    if len(np.unique(column[:1000])) <= count and len(np.unique(column)) <= count:
+    if _at_most(count, column):
         return exact_nodes(column)
-    fine = np.geomspace(low, high, 4000) if low > 0 else np.linspace(low, high, 2)
+    fine = np.linspace(low, high, 2)
+    if origin is not None:
+        fine = origin + np.geomspace(low - origin, high - origin, 4000)
     values = np.interp(np.linspace(0, length, count), scale(fine), fine)
     position = scale(column) * ((count - 1) / length)
     first = (position.astype(np.int64) - 1).clip(0, count - _ORDER)

@@ -14,6 +14,7 @@ from crnlang.inference.comparison import Comparison, Resampling, with_total
 
 _LEAST_SPREAD = 0.2  # In standard errors: a statistic that the particles barely move says little.
 _MOST_STATISTICS = 12
+_LEAST_VARIANCE = 0.25
 _FLOOR = 1e-40
 
 
@@ -29,13 +30,29 @@ def principal_comparison(queries: list[Query], laws: Floats, weights: Floats) ->
     beyond = max(0.0, float(cells.sum() - np.repeat(cells, sizes) @ typical))
     rows = np.insert(np.column_stack([functions, 0 * tally]), ends, 0.0, axis=0)
     others = ends + np.arange(len(ends))
-    rows[others, :-1], rows[others, -1] = functions[ends - 1], 1 / (6 + 4 * beyond)
+    rows[others, -1] = 1 / (6 + 4 * beyond)
     rows = with_total(rows, 1.0)
     statistics = Statistics(
         rows * np.repeat(cells, sizes + 1)[:, None], np.array([0, rows.shape[1]]), "max"
     )
     seen = np.delete(rows, others, axis=0)[tally > 0]
-    return Comparison(queries, statistics, [Resampling(tally[tally > 0], seen * cells.sum())])
+    return Comparison(queries, statistics, [_resampling(tally[tally > 0], seen * cells.sum())])
+
+
+def _resampling(counts: Floats, features: Floats) -> Resampling:
+    """A Dirichlet over all cells, stretched so that its covariance is the model's.
+
+    The data's own covariance is too noisy where cells are few or the tail is heavy. The last two
+    features, the guards on mass, are the same for every cell.
+    """
+    size = counts.sum()
+    gaps = (features - counts @ features / size)[:, :-2]
+    variances, axes = np.linalg.eigh((gaps.T * counts) @ gaps / (size * (size + 1)))
+    stretchable = np.maximum(variances, _LEAST_VARIANCE)
+    stretched = features.copy()
+    stretched[:, :-2] += gaps @ (axes / np.sqrt(stretchable)) @ axes.T - gaps
+    jitter = np.sqrt(1 - variances / stretchable)[:, None] * axes.T
+    return Resampling(counts, stretched, np.pad(jitter, ((0, 0), (0, 2))))
 
 
 def _leading_functions(logs: Floats, typical: Floats, sizes: Ints, cells: Floats) -> Floats:

@@ -8,8 +8,11 @@ import numpy as np
 from crnlang.arrays import Floats
 from crnlang.backends.threads import slices
 from crnlang.errors import OptionError
+from crnlang.inference.bends import Bends, find_bends
 from crnlang.inference.coordinates import Coordinates
 from crnlang.inference.mixture import fit_mixture
+
+_LEAST_TO_BEND = 4  # In fewer dimensions a few components follow any ridge.
 
 
 class Proposal(Protocol):
@@ -46,7 +49,21 @@ class FittedKernel:
         generation: int,
         rng: np.random.Generator,
     ) -> Proposal:
+        if len(space) >= _LEAST_TO_BEND and (bends := find_bends(points, weights)).shears:
+            return _Bent(fit_mixture(bends.straighten(points), weights, space.spread, rng), bends)
         return fit_mixture(points, weights, space.spread, rng)
+
+
+@dataclass(frozen=True)
+class _Bent:
+    straight: Proposal
+    bends: Bends
+
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+        return self.bends.bend(self.straight.draw(count, rng))
+
+    def log_density(self, points: Floats) -> Floats:
+        return self.straight.log_density(self.bends.straighten(points))
 
 
 @dataclass(frozen=True)

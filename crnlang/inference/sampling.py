@@ -36,6 +36,7 @@ class Sample:
     evaluations: int
     failures: int
     warnings: tuple[str, ...]
+    least_level: float | None = None  # Where the method's own schedule would end.
 
     @staticmethod
     def empty(model: Model, warning: str) -> "Sample":
@@ -70,6 +71,7 @@ class Sample:
             self.evaluations,
             log_support=self.log_total,
             tolerance=self.level,
+            target_tolerance=self.least_level,
             generations=self.generations,
             warnings=self.warnings,
             counts={failure: self.failures} if self.failures else {},

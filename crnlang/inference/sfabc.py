@@ -37,7 +37,7 @@ _RESAMPLINGS = 64  # For each particle; the LP, which must be solved again for e
 _POOL_SIZE = 1 << 15
 _LEAST_TOLERANCE = 0.6  # Standard errors: it widens a normal posterior by 6%.
 _PILOT_DRAWS = 200
-_PILOT_TEMPERATURE = 1.5  # A little wider than the posterior, to cover all that it may reach.
+_VOLUME_SURPLUS = 4  # Volume weights are applied last, and cost about this much of the ESS.
 _BUDGETS = {"smc": 100, "rejection": 1000}  # Evaluations for each draw.
 
 
@@ -70,14 +70,8 @@ class Sfabc:
             targets.append(
                 Feasibility(model, relaxation, pool, comparison.statistics.block_count, count)
             )
-        least = _LEAST_TOLERANCE * _unit(comparison, pool)
-        plan = Plan(
-            least,
-            options.draws / (2 if count == 1 else 1),
-            _BUDGETS[options.sampler] * max(options.draws, 1000),
-        )
         try:
-            samples = run_smc(models, targets, plan, options, context)
+            samples = run_smc(models, targets, _plan(comparison, pool, options), options, context)
         except NothingAcceptedError:
             _ = pilot.samples  # The likelihood can name the row or the rate at fault.
             raise
@@ -121,14 +115,15 @@ class Feasibility:
             return np.log(np.count_nonzero(accepted, axis=2) / self.count).sum(axis=1)
 
 
-def _unit(comparison: Comparison, pool: Floats) -> float:
-    """The sampling error, in the distance's own units: 1 for standardised statistics."""
-    errors = pool.std(axis=0)
-    return (
-        float(comparison.statistics.block_distances(errors).max())
-        if comparison.statistics.norm == "sum"
-        else 1.0
-    )
+def _plan(comparison: Comparison, pool: Floats, options: Options) -> Plan:
+    statistics, unit, ess = comparison.statistics, 1.0, float(options.draws)
+    if statistics.norm == "sum":  # Not standardised, so the sampling error sets the scale.
+        unit = float(statistics.block_distances(pool.std(axis=0)).max())
+    if options.relaxation == "lp":
+        ess /= 2
+    elif comparison.volume_weights:
+        ess *= _VOLUME_SURPLUS
+    return Plan(_LEAST_TOLERANCE * unit, ess, int(_BUDGETS[options.sampler] * max(ess, 1000)))
 
 
 def _posterior(sample: Sample, comparison: Comparison, draws: int, stream: Stream) -> Posterior:
@@ -165,7 +160,7 @@ class _Pilot:
 
     @cached_property
     def samples(self) -> list[Sample]:
-        plan = Plan(_PILOT_TEMPERATURE, _PILOT_DRAWS, 500 * _PILOT_DRAWS, settles=False)
+        plan = Plan(1.0, _PILOT_DRAWS, 500 * _PILOT_DRAWS, settles=False)
         return sample_each(self._models, self._data, plan, self._options, self._context)
 
     def constants(self, index: int) -> Floats:

@@ -8,7 +8,7 @@ sampling is the case of one generation that never leaves the prior.
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -106,7 +106,7 @@ class _Run:
                 f"none of {sum(s.evaluations for s in samples):,} parameter sets could produce the data",
                 help="check that the priors allow it, and that the model simulates",
             )
-        return samples
+        return [replace(sample, least_level=self.plan.least_level) for sample in samples]
 
     def _follow(self, schedule: Sequence[float]) -> None:
         for index, level in enumerate(schedule):

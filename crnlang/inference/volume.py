@@ -15,7 +15,7 @@ from crnlang.inference.population import normalised
 
 _TILT_ROUNDS, _TILT_DRAWS = 8, 4000
 _POOL_VALUES = 4_000_000
-_KEPT = 8000  # The draws nearest the data.
+_KEPT = 20_000  # Of the draws that are near enough to the data to be in any region.
 _CENTRAL_HITS = 400
 _LEAST_HITS = 10
 
@@ -32,30 +32,35 @@ def log_volumes(
     features = resampling.features
     middle = normalised(np.log(resampling.concentrations)) @ features
 
+    def distance_to_data(statistics: Floats) -> Floats:
+        gaps = np.abs(statistics - middle)
+        return gaps.max(axis=1) if norm == "max" else gaps.sum(axis=1)
+
     def draw(means: Floats, count: int) -> tuple[Floats, Floats, Floats]:
         """Scaled exponentials, normalised; their log weights; and their distances to the data."""
         shares = rng.standard_exponential((count, len(means))) * means
         shares /= shares.sum(axis=1, keepdims=True)
         log_weights = len(means) * np.log(shares @ (1 / means)) + np.log(means).sum()
-        gaps = np.abs(shares @ features - middle)
-        return shares, log_weights, gaps.max(axis=1) if norm == "max" else gaps.sum(axis=1)
+        return shares, log_weights, distance_to_data(shares @ features)
 
     means = np.sqrt(resampling.concentrations)
     for _ in range(_TILT_ROUNDS):  # The cross-entropy method (Rubinstein 1997).
         shares, log_weights, distances = draw(means, _TILT_DRAWS)
-        near = distances <= max(2 * tolerance, np.quantile(distances, 0.1))
+        near = distances <= max(tolerance, np.quantile(distances, 0.1))
         means = np.sqrt(means / means.sum() * (normalised(log_weights[near]) @ shares[near]))
     count = max(_KEPT, _POOL_VALUES // len(means))
     shares, log_weights, distances = draw(means, count)
-    nearest = np.argsort(distances)[:_KEPT]
-    radius = max(tolerance, distances[nearest[_CENTRAL_HITS]])
+    radius = max(tolerance, np.partition(distances, _CENTRAL_HITS)[_CENTRAL_HITS])
+    nearest = np.flatnonzero(distances <= radius + distance_to_data(centres).max())
+    if len(nearest) > _KEPT:
+        nearest, count = nearest[:_KEPT], int(nearest[_KEPT])
     pool, top = (shares[nearest] @ features).T.copy(), log_weights[nearest].max()
     weights = np.exp(log_weights[nearest] - top)
 
     result, bounded = np.empty(len(centres)), 0
     for batch in slices(len(centres), 128):
         own = np.ascontiguousarray(centres[batch])
-        gaps = np.zeros((len(own), 1, _KEPT))
+        gaps = np.zeros((len(own), 1, len(weights)))
         firsts, blocks = np.zeros(len(own), dtype=np.int64), np.array([0, own.shape[1]])
         point_distances(own, pool, firsts, blocks, norm == "sum", gaps)
         hits = gaps[:, 0] <= radius

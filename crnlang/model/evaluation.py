@@ -1,7 +1,7 @@
-"""Evaluate an expression on NumPy arrays, by walking it. No text is generated or run."""
+"""Evaluate an expression on NumPy arrays, as nested functions. No text is generated or run."""
 
 from collections.abc import Callable, Mapping
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -48,35 +48,47 @@ _OPERATIONS: dict[type, Callable[..., Any]] = {
 }
 
 
-def evaluate(expression: Expr, values: Mapping[str, ArrayLike]) -> Floats:
+_Values = Mapping[str, ArrayLike]
+_Evaluator = Callable[[_Values], Floats]
+
+
+def evaluate(expression: Expr, values: _Values) -> Floats:
     """The expression's value, broadcast over the arrays that it names. Time is `values["t"]`."""
     with np.errstate(all="ignore"):
-        return _walk(expression, values)
+        return _evaluator(expression)(values)
 
 
-def _walk(node: Expr, values: Mapping[str, ArrayLike]) -> Floats:
+@lru_cache(maxsize=8192, typed=True)
+def _evaluator(node: Expr) -> _Evaluator:
+    """Cached, because asking SymPy what a node is costs far more than the arithmetic."""
     if node.is_Symbol:
-        result = values[node.name]
-    elif not node.args:
-        result = float(node) if node.is_extended_real else np.nan
-    elif node.is_Mul:
-        result = _product(node.args, values)
-    else:
-        result = _OPERATIONS[type(node)](*(_walk(argument, values) for argument in node.args))
-    return np.asarray(result, dtype=np.float64)
+        name = node.name
+        return lambda values: np.asarray(values[name], dtype=np.float64)
+    if not node.args:
+        number = float(node) if node.is_extended_real else np.nan
+        return lambda values: np.asarray(number)
+    if node.is_Mul:
+        return _product(node.args)
+    operation, arguments = _OPERATIONS[type(node)], list(map(_evaluator, node.args))
+    return lambda values: np.asarray(operation(*[a(values) for a in arguments]), dtype=np.float64)
 
 
-def _product(factors: tuple[Expr, ...], values: Mapping[str, ArrayLike]) -> Floats:
+def _product(factors: tuple[Expr, ...]) -> _Evaluator:
     """SymPy stores `x / 49` as `x * (1/49)`, which in floats falls short of 1 at x = 49."""
-    above: list[ArrayLike] = []
-    below: list[ArrayLike] = []
+    above, below = [], []
     for factor in factors:
-        if factor.is_Rational and factor.q < 2**53 and abs(factor.p) < 2**53:
-            above.append(float(factor.p))
-            below.append(float(factor.q))
+        if factor.is_Rational and 1 < factor.q < 2**53 and abs(factor.p) < 2**53:
+            above.append(_evaluator(sympy.Integer(factor.p)))
+            below.append(_evaluator(sympy.Integer(factor.q)))
         elif factor.is_Pow and factor.exp.is_Number and factor.exp < 0:
-            below.append(_walk(factor.base, values) ** -float(factor.exp))
+            power = sympy.Pow(factor.base, -factor.exp, evaluate=False)
+            below.append(_evaluator(factor.base if factor.exp == -1 else power))
         else:
-            above.append(_walk(factor, values))
-    numerator = np.asarray(reduce(np.multiply, above, 1.0))
-    return numerator / reduce(np.multiply, below) if below else numerator
+            above.append(_evaluator(factor))
+
+    def multiply(values: _Values) -> Floats:
+        top = reduce(np.multiply, [factor(values) for factor in above] or [np.ones(())])
+        bottom = [factor(values) for factor in below]
+        return np.asarray(top / reduce(np.multiply, bottom) if bottom else top)
+
+    return multiply

@@ -1,0 +1,159 @@
+"""The stationary solver against closed forms and an independent master equation."""
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+import crnlang
+from crnlang.backends.cme.compile import compile_laws
+from crnlang.backends.cme.outcomes import box
+from crnlang.backends.cme.protocols import Query
+from crnlang.backends.cme.whole_law import whole_law
+from crnlang.errors import UnsupportedError
+from crnlang.model.constants import constants_for
+from support.known_answers import KNOWN_ANSWERS, beta_poisson
+from support.master_equation import random_network, stationary_law
+
+TELEGRAPH = "species Off = 1, On, X; Off <-> On @ {}, {}; On -> On + X @ {}; X -> 0 @ 1"
+
+
+def steady(text):
+    return crnlang.parse("\n".join(["start steady", *text.split("; ")]))
+
+
+def values_of(model):
+    return constants_for(model, np.array([[p.value for p in model.fitted]]))
+
+
+def law(model, outcomes, error=1e-10):
+    names = tuple(observable.name for observable in model.measured)
+    query = Query(0.0, {}, names, np.array(outcomes, dtype=float).reshape(-1, len(names)))
+    return compile_laws(model, [query]).probabilities(values_of(model), error)[0]
+
+
+@pytest.mark.parametrize("name", KNOWN_ANSWERS)
+def test_laws_of_networks_with_known_answers(name):
+    known = KNOWN_ANSWERS[name]
+    assert law(known.model, range(20)) == pytest.approx(known.law(*known.truth)[:20], rel=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_networks_match_an_independent_solver(seed):
+    text, jumps = random_network(np.random.default_rng(seed))
+    expected = stationary_law((2, 50, 30), jumps).sum(axis=(0, 2))
+    assert law(crnlang.parse(text), range(12)) == pytest.approx(expected[:12], abs=1e-8)
+
+
+def test_tiny_probabilities_keep_their_relative_accuracy():
+    found = law(steady("species X; 0 <-> X @ 2, 1"), [0, 60, 150])
+    assert np.log(found) == pytest.approx(stats.poisson.logpmf([0, 60, 150], 2), abs=1e-9)
+
+
+@pytest.mark.parametrize("rate", [0.03, 1e-5])
+def test_the_truncation_covers_a_mode_far_above_the_data(rate):
+    found = law(steady(TELEGRAPH.format(rate, rate, 500) + "; observe n = X"), range(5), 1e-4)
+    assert found == pytest.approx(beta_poisson(rate, rate, 500, np.arange(5)), rel=1e-3)
+    assert found.sum() < 0.51  # Renormalising over a short truncation would give nearly 1.
+
+
+def test_feedback_cannot_hide_a_mode_behind_a_valley():
+    model = steady("species X; 0 => X @ 1 + 400 * hill(X, 90, 6); X -> 0 @ 1")
+    n = np.arange(1.0, 900)
+    births = 1 + 400 * (n - 1) ** 6 / (90.0**6 + (n - 1) ** 6)
+    exact = special.softmax(np.append(0, np.cumsum(np.log(births / n))))
+    assert exact[:40].sum() < 1e-6
+    assert law(model, range(5), 1e-4) == pytest.approx(exact[:5], rel=1e-6, abs=0)
+
+
+def test_a_fast_promoter_gives_geometric_bursts():
+    found = law(steady(TELEGRAPH.format(2, 1e6, 5e6) + "; observe n = X"), range(30))
+    assert found == pytest.approx(stats.nbinom.pmf(range(30), 2, 1 / 6), rel=1e-4)
+
+
+def test_a_closed_network_keeps_its_total():
+    model = steady("species A = 40, B; A <-> B @ 1, 3; observe n = B")
+    assert law(model, range(42)) == pytest.approx(stats.binom.pmf(range(42), 40, 0.25))
+
+
+def test_absorbing_states_share_the_start_between_them():
+    model = steady("species A = 3, B, C; A -> B @ 1; A -> C @ 3; observe n = B")
+    assert law(model, range(4)) == pytest.approx(stats.binom.pmf(range(4), 3, 0.25))
+
+
+def test_pairs_are_counted_once():
+    # Two molecules meet at rate k, not 2k: the dimer's odds are 1 * 1 / 3.
+    model = steady("species A = 2, D; A + A <-> D @ 1, 3; observe n = D")
+    assert law(model, [0, 1]) == pytest.approx([0.75, 0.25])
+
+
+def test_a_jump_stops_at_zero_and_an_unreached_rate_may_be_negative():
+    model = steady("species X = 2; X => 0 @ 5; 0 => X @ 5 * (2 - X)")
+    assert law(model, range(4)) == pytest.approx([0.2, 0.4, 0.4, 0])
+
+
+def test_a_downstream_species_costs_no_states():
+    model = steady("species M, P; 0 <-> M @ 4, 1; M -> M + P @ 1e6; P -> 0 @ 1; observe n = M")
+    assert law(model, range(9)) == pytest.approx(stats.poisson.pmf(range(9), 4))
+
+
+def test_joint_observables_and_sums():
+    model = steady(
+        "species U, L; 0 -> U @ 3; U -> L @ 1; L -> 0 @ 2; observe u = U; observe s = U + L"
+    )
+    u, total = box([6, 8]).T
+    expected = stats.poisson.pmf(u, 3) * stats.poisson.pmf(total - u, 1.5)
+    assert law(model, box([6, 8])) == pytest.approx(expected, abs=1e-12)
+
+
+@pytest.mark.parametrize("network", ["bursts", "feedback"])  # Capture folds into the first only.
+def test_binomial_capture(network):
+    known = KNOWN_ANSWERS[network]
+    a, b = known.truth
+    model = steady(f"param a = {a}; param b = {b}; {known.network}; observe n ~ binomial(X, 0.3)")
+    expected = stats.binom.pmf(np.arange(10)[:, None], np.arange(90), 0.3) @ known.law(a, b)
+    assert law(model, range(10)) == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("noise", "density"),
+    [
+        ("poisson(X / 4)", lambda seen, x: stats.poisson.pmf(seen, x / 4)),
+        ("normal(X / 10, 2)", lambda seen, x: stats.norm.pdf(seen, x / 10, 2)),
+        (
+            "lognormal(log(1 + X / 9), 0.3)",
+            lambda seen, x: stats.lognorm.pdf(seen, 0.3, scale=1 + x / 9),
+        ),
+    ],
+)
+def test_other_noise(noise, density):
+    model = steady(f"species X; 0 <-> X @ 80, 1; observe n ~ {noise}")
+    seen, hidden = np.array([3.0, 9.0, 25.0]), np.arange(400)
+    expected = density(seen[:, None], hidden) @ stats.poisson.pmf(hidden, 80)
+    assert law(model, seen) == pytest.approx(expected, rel=1e-6)
+
+
+def test_the_whole_law_has_all_the_mass():
+    model = steady(TELEGRAPH.format(0.5, 2, 60) + "; observe n = X")
+    outcomes, found = whole_law(model, values_of(model)[0], 0.0)
+    assert found.sum() == pytest.approx(1, abs=1e-9)
+    assert found == pytest.approx(beta_poisson(0.5, 2, 60, outcomes[:, 0]), abs=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("text", "error", "words"),
+    [
+        ("species X; 0 -> X @ 1", crnlang.RunError, "no stationary law"),
+        ("species X; 0 => X @ 2.5 - X; X -> 0 @ 1", crnlang.ModelError, r"(?s):3:.* -0.5 at X = 3"),
+        ("species X = 0.3; X -> 0 @ 1", crnlang.ModelError, "whole number"),
+        ("species X; input s ~ gamma(2, 1); 0 <-> X @ s, 1", UnsupportedError, "`s` for each cell"),
+    ],
+)
+def test_what_has_no_law_is_refused_with_its_cause(text, error, words):
+    with pytest.raises(error, match=words):
+        whole_law(model := steady(text), values_of(model)[0], 0.0)
+
+
+def test_too_many_states_are_refused_with_their_size():
+    model = steady("species A, B, C; 0 -> A @ 1; A -> B @ 1; B -> C @ 1; C -> 0 @ 1")
+    with pytest.raises(UnsupportedError, match=r"(?s)about [\d,]{13,} states.*--method abc"):
+        law(model, [[900, 900, 900]])
