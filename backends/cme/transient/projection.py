@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from crnlang.arrays import Bools, Floats, Ints
+from crnlang.arrays import Bools, Floats
 from crnlang.backends.cme.outcomes import known_values
 from crnlang.backends.cme.protocols import HOPELESS, Query
 from crnlang.backends.cme.states import MAX_STATES
 from crnlang.backends.cme.steady import initial_state
 from crnlang.backends.cme.transient.propagation import Propagator
+from crnlang.backends.cme.transient.refinement import Goal
 from crnlang.backends.cme.transient.space import Space, largest_outcomes
 from crnlang.backends.lanes import LANES
 from crnlang.backends.threads import map_threads, slices
@@ -30,22 +31,20 @@ class ProjectionLaws:
 
     def __init__(self, model: Model, queries: Sequence[Query]) -> None:
         self._model, self._queries = model, queries
-        self._sizes = np.array([len(query.outcomes) for query in queries])
-        counts = [query.counts for query in queries if query.counts is not None]
-        self._counts = np.concatenate(counts) if len(counts) == len(queries) else None
+        self._goal = Goal(queries)
         largest = largest_outcomes(model, queries)
         self._observed = largest >= 0
         start = initial_state(model, model.species_names, known_values(model, queries[0].inputs))
         # Conserved species can gather all that the start holds; their caps then never bind.
         least = np.maximum(1.5 * largest, sum(start)) + _LEAST_CAP
         self._first_caps = tuple(int(min(cap, 2**40)) for cap in least)
-        limit = MAX_STATES if self._counts is None else MAX_FITTED_STATES
+        limit = MAX_STATES if self._goal.counts is None else MAX_FITTED_STATES
         first = Propagator(Space(model, queries, self._first_caps, limit), queries)
         self._propagators: dict[Caps, Propagator | None] = {self._first_caps: first}
 
     def probabilities(self, constants: Floats, error: float, workers: int = 1) -> Floats:
         count = len(constants)
-        found, states = np.empty((count, self._sizes.sum())), np.zeros(count)
+        found, states = np.empty((count, self._goal.sizes.sum())), np.zeros(count)
         caps = np.tile(np.array(self._first_caps, dtype=np.int64), (count, 1))
         attempts, pending = np.zeros(caps.shape), np.arange(count)
         while len(pending):
@@ -58,7 +57,10 @@ class ProjectionLaws:
                 else:
                     found[rows] = np.nan
             rarest = np.maximum(found.min(axis=1, where=found > 0, initial=1), _LEAST_RESOLVED)
-            overflowing = (attempts > error * rarest[:, None]) & ~np.isnan(found[:, :1])
+            allowed = (
+                self._goal.outcome_error(error) * rarest[:, None] if self._goal.tails else error
+            )
+            overflowing = (attempts > allowed) & ~np.isnan(found[:, :1])
             rough = overflowing.any(axis=1)
             rough &= ~self._ruled_out(found, attempts.sum(axis=1), rough)
             beyond = rough & (states > _SMALL_SPACE) & self._lies_beyond(found, attempts)
@@ -82,10 +84,10 @@ class ProjectionLaws:
 
     def _ruled_out(self, found: Floats, lost: Floats, rough: Bools) -> Bools:
         """Whether the likelihood is hopeless even if all lost mass returned to every outcome."""
-        if self._counts is None:
+        if self._goal.counts is None:
             return np.zeros_like(rough)
-        lowest = np.log(np.maximum(found - lost[:, None], 1e-300)) @ self._counts
-        highest = np.log(found + lost[:, None] + 1e-300) @ self._counts
+        lowest = np.log(np.maximum(found - lost[:, None], 1e-300)) @ self._goal.counts
+        highest = np.log(found + lost[:, None] + 1e-300) @ self._goal.counts
         return highest < np.nanmax(lowest, initial=-np.inf) - HOPELESS
 
     def _lies_beyond(self, found: Floats, attempts: Floats) -> Bools:
@@ -94,10 +96,9 @@ class ProjectionLaws:
         A cap holds the law nearer to the outcomes than it is, so a larger one would not fill them.
         """
         pressing = attempts[:, self._observed].sum(axis=1) > 1
-        starts: Ints = np.cumsum(self._sizes) - self._sizes
-        bare = np.add.reduceat(found, starts, axis=1).min(axis=1) < 1e-6
-        if self._counts is not None:
-            scores = np.log(np.maximum(found, 1e-300)) @ self._counts
+        bare = np.add.reduceat(found, self._goal.starts, axis=1).min(axis=1) < 1e-6
+        if self._goal.counts is not None:
+            scores = np.log(np.maximum(found, 1e-300)) @ self._goal.counts
             bare |= scores < np.nanmax(scores[~pressing], initial=-np.inf) - HOPELESS
         return pressing & bare
 

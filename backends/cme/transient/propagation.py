@@ -11,7 +11,7 @@ from crnlang.backends.cme.gth import into_lanes, out_of_lanes
 from crnlang.backends.cme.propensities import UNIT_SLOT, Propensities, columns_of
 from crnlang.backends.cme.protocols import Query
 from crnlang.backends.cme.transient.fixed_point import fixed_point
-from crnlang.backends.cme.transient.refinement import HIGH_ORDER, MIDPOINT, Attempt, refine
+from crnlang.backends.cme.transient.refinement import HIGH_ORDER, MIDPOINT, Attempt, Goal, refine
 from crnlang.backends.cme.transient.space import EventMap, Space
 from crnlang.backends.cme.transient.stepping import Generator, advance, fastest_rates
 from crnlang.backends.cme.transient.timeline import SMOOTH_STEPS, Pieces, Timeline
@@ -44,7 +44,7 @@ class Propagator:
         self.space = space
         self._timeline = Timeline(space.model)
         self._times = [float(query.time) for query in queries]
-        self._sizes = np.array([len(query.outcomes) for query in queries])
+        self._goal = Goal(queries)
         self._steady = space.model.steady_start and not space.model.division
         self._cyclic = space.model.steady_start and not self._steady
         self._truncation: Truncation | None = None
@@ -83,7 +83,7 @@ class Propagator:
 
         convergence = MIDPOINT if timeline.smooth else HIGH_ORDER
         found = refine(
-            at_level, self._first_level(constants, pieces), self._sizes, error, convergence
+            at_level, self._first_level(constants, pieces), self._goal, error, convergence
         )
         return found, attempts
 
@@ -146,8 +146,8 @@ class Propagator:
 
     def _observe(self, batch: _Batch, pieces: Pieces, level: int) -> Floats:
         readouts, first_stop = self.space.readouts, len(self.space.events)
-        found = np.full((len(batch.laws), self._sizes.sum()), np.nan)
-        columns = np.split(found, np.cumsum(self._sizes)[:-1], axis=1)
+        found = np.full((len(batch.laws), self._goal.sizes.sum()), np.nan)
+        columns = np.split(found, self._goal.starts[1:], axis=1)
 
         def read(query: int, rows: Ints) -> None:
             columns[query][rows] = (readouts[query] @ batch.laws[rows].T)[:-1].T

@@ -14,14 +14,6 @@ from crnlang.model.network import Model, Term, TriggeredEvent
 OTHER_ENGINES = "use `--engine ssa` to simulate, or `--method abc` to infer"
 
 
-def group_by_inputs(queries: Sequence[Query]) -> list[list[int]]:
-    """The places of the queries that share each setting of the inputs."""
-    groups: dict[frozenset[tuple[str, float]], list[int]] = {}
-    for place, query in enumerate(queries):
-        groups.setdefault(frozenset(query.inputs.items()), []).append(place)
-    return list(groups.values())
-
-
 def reduce_model(model: Model, queries: Sequence[Query]) -> Model:
     """The model without the species that cannot affect these queries, which share their inputs."""
     names = sorted({name for query in queries for name in query.observables})
@@ -55,20 +47,16 @@ def reduce_model(model: Model, queries: Sequence[Query]) -> Model:
         events=tuple(event for event in events if event.assignments),
         division=division,
     )
-    _check_constructs(reduced)
+    _refuse_triggers(reduced)
     _check_ages(reduced, queries)
     return reduced
 
 
-def _check_constructs(model: Model) -> None:
+def _refuse_triggers(model: Model) -> None:
     for event in model.events:
         if isinstance(event, TriggeredEvent):
             message = "the master equation cannot represent a `when` event"
             raise UnsupportedError(message, event.span, OTHER_ENGINES)
-    for each in model.inputs:
-        if each.law:
-            message = f"the master equation cannot represent `{each.name}`, drawn for each cell"
-            raise UnsupportedError(message, each.span, OTHER_ENGINES)
 
 
 def _check_ages(model: Model, queries: Sequence[Query]) -> None:

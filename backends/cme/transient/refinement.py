@@ -1,14 +1,18 @@
 """Halve a time mesh until the probabilities settle, and extrapolate to no mesh at all."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from crnlang.arrays import Bools, Floats, Ints
+from crnlang.backends.cme.protocols import HOPELESS, Query
 
 MAX_HALVINGS = 11
 _DEEP = 4.0  # Below a probability of exp(-4), the error is relative to its logarithm.
+_COARSE_SHARE = 0.05  # Of a log-likelihood: the most that the coarsest mesh gets wrong.
+_LEAST_LOG = -745.0
 
 
 class Convergence(NamedTuple):
@@ -16,13 +20,14 @@ class Convergence(NamedTuple):
 
     correction: float  # What further halvings would add: 1 / (2^order - 1).
     doubt: float  # The most that may be wrong after adding it.
+    robust: bool  # Whether even the coarsest mesh is roughly right in the far tails.
 
 
 # Where stiffness sets in, the error constant shifts, and extrapolation gains only a factor of 4.
-SECOND_ORDER = Convergence(1 / 3, 1 / 12)
+SECOND_ORDER = Convergence(1 / 3, 1 / 12, robust=True)
 # A fast species lags half a step behind a rate that is held constant over the step.
-MIDPOINT = Convergence(1 / 3, 1 / 2)
-HIGH_ORDER = Convergence(0.0, 1 / 16)
+MIDPOINT = Convergence(1 / 3, 1 / 2, robust=False)
+HIGH_ORDER = Convergence(0.0, 1 / 16, robust=False)
 
 
 class Attempt(NamedTuple):
@@ -30,39 +35,93 @@ class Attempt(NamedTuple):
     final: Bools  # (row,): a finer mesh would change nothing.
 
 
+class Goal:
+    """What must be accurate: a likelihood, each probability, or only the bulk of each law."""
+
+    def __init__(self, queries: Sequence[Query]) -> None:
+        self.sizes: Ints = np.array([len(query.outcomes) for query in queries])
+        self.starts: Ints = np.cumsum(self.sizes) - self.sizes
+        counts = [query.counts for query in queries if query.counts is not None]
+        self.counts = np.concatenate(counts) if len(counts) == len(queries) else None
+        self.tails = any(query.tails for query in queries)
+
+    def outcome_error(self, error: float) -> float:
+        """What one outcome may be off by. In a likelihood, such errors mostly cancel."""
+        if self.counts is None:
+            return error
+        return max(error, min(1e-3, error * math.sqrt(np.abs(self.counts).sum()) / 3))
+
+    def scores(self, logs: Floats) -> Floats:
+        assert self.counts is not None
+        return np.maximum(logs, _LEAST_LOG) @ self.counts
+
+    def hopeless(self, logs: Floats) -> Bools:
+        """Whether each row is so far below the best that no finer mesh can save it."""
+        if self.counts is None:
+            return np.zeros(len(logs), dtype=np.bool_)
+        scores = self.scores(logs)
+        best = np.nanmax(scores, initial=-np.inf)
+        return best - scores > HOPELESS + _COARSE_SHARE * np.abs(scores)
+
+    def rough(self, logs: Floats, doubt: Floats, error: float) -> Bools:
+        """(row, query), given the likely error of each log probability, with its sign."""
+
+        def by_query(terms: Floats) -> Floats:
+            return np.add.reduceat(terms, self.starts, axis=1)
+
+        if self.counts is not None:
+            scores = self.scores(logs)
+            gaps = np.maximum(np.nanmax(scores, initial=-np.inf) - scores - HOPELESS / 4, 0)
+            nats = error * np.abs(self.counts).sum() + 0.01 * gaps
+            bias, spread = by_query(doubt * self.counts), by_query(doubt**2 * np.abs(self.counts))
+            return np.maximum(bias**2, spread) * len(self.sizes) > nats[:, None] ** 2
+        if self.tails:
+            return by_query(np.abs(doubt) > error * np.maximum(1, logs / -_DEEP)) > 0
+        return by_query(np.minimum(np.abs(doubt), 1) * np.exp(np.minimum(logs, 0))) > 2 * error
+
+
 def refine(
     solve: Callable[[int, Ints, Bools], Attempt],
     first_level: Ints,
-    sizes: Ints,
+    goal: Goal,
     error: float,
     convergence: Convergence,
 ) -> Floats:
-    """(particle, outcome) probabilities. `sizes` counts the outcomes of each query.
+    """(particle, outcome) probabilities.
 
     `solve` takes the number of halvings, some rows, and which queries each of them still needs.
     """
-    shape = (len(first_level), int(sizes.sum()))
-    starts = np.cumsum(sizes) - sizes
-    previous, best = np.full(shape, np.nan), np.full(shape, np.nan)
-    unsettled = np.ones((shape[0], len(sizes)), dtype=np.bool_)
+    previous, best = np.full((2, len(first_level), goal.sizes.sum()), np.nan)
+    unsettled = np.ones((len(first_level), len(goal.sizes)), dtype=np.bool_)
     for level in range(int(first_level.max()) + MAX_HALVINGS + 1):
-        age = level - first_level
-        rows = np.flatnonzero(unsettled.any(1) & (age >= 0) & (age <= MAX_HALVINGS))
+        ages = level - first_level
+        rows = np.flatnonzero(unsettled.any(1) & (ages >= 0) & (ages <= MAX_HALVINGS))
         if not rows.size:
             continue
         logs, final = solve(level, rows, unsettled[rows])
-        with np.errstate(invalid="ignore"):
-            change = logs - previous[rows]
-            change[~np.isfinite(change)] = 0
-            # Richardson's extrapolation, in logarithms so that it stays positive.
-            estimate = logs + convergence.correction * change
-            doubt = convergence.doubt * np.abs(change)
-            if convergence.correction and age[rows].max() > 1:
-                twice = np.where(age[rows, None] > 1, np.abs(estimate - best[rows]) / 2, np.inf)
-                doubt = np.fmin(doubt, twice)
-            rough = doubt > error * np.maximum(1, logs / -_DEEP)
-        asked = np.repeat(unsettled[rows], sizes, axis=1)
+        age, doubts = ages[rows, None], np.zeros_like(best)
+        estimate, doubts[rows] = _extrapolate(logs, previous[rows], best[rows], age, convergence)
+        asked = np.repeat(unsettled[rows], goal.sizes, axis=1)
         previous[rows], best[rows] = logs, np.where(asked, estimate, best[rows])
-        still = np.logical_or.reduceat(rough, starts, axis=1) | (age[rows, None] == 0)
-        unsettled[rows] &= still & ~final[:, None]
+        if convergence.robust:
+            final = final | goal.hopeless(best)[rows]
+        unsettled[rows] &= (goal.rough(best, doubts, error)[rows] | (age == 0)) & ~final[:, None]
     return np.exp(np.minimum(best, 0))
+
+
+def _extrapolate(
+    fine: Floats, coarse: Floats, last: Floats, age: Ints, convergence: Convergence
+) -> tuple[Floats, Floats]:
+    """Richardson's estimate, in logarithms so that it stays positive, and its likely error."""
+    with np.errstate(invalid="ignore"):
+        change = fine - coarse
+        change[~np.isfinite(change)] = 0
+        # A change by a large factor is not yet the leading term of anything.
+        estimate = fine + convergence.correction * np.where(
+            np.abs(change) < 1 - fine / 20, change, 0
+        )
+        doubt = convergence.doubt * change
+        if convergence.correction and age.max() > 1:
+            again = (estimate - last) / 2
+            doubt = np.where((age > 1) & (np.abs(again) < np.abs(doubt)), again, doubt)
+    return estimate, doubt

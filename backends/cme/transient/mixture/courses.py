@@ -11,7 +11,7 @@ from crnlang.backends.cme.transient.mixture.chains import (
     square,
     transitions,
 )
-from crnlang.backends.cme.transient.mixture.compiling import routine
+from crnlang.backends.cme.transient.mixture.compiling import inlined, routine
 from crnlang.backends.cme.transient.timeline import NO_EVENT
 from crnlang.jit import kernel
 
@@ -38,7 +38,7 @@ class Courses(NamedTuple):
     table: Floats
 
 
-@routine
+@inlined
 def read_rates(
     entries: Ints, courses: Courses, row: int, piece: int, time: float, rates: Floats
 ) -> None:

@@ -26,7 +26,7 @@ class Workspace(NamedTuple):
 
 
 def new_workspace(blocks: int, states: int) -> Workspace:
-    layers = np.empty((1, 3 * blocks, 2, LANES) if states == 2 else (5, states**2, 2, LANES))
+    layers = np.empty((5, max(2 * blocks, states**2), 2, LANES))
     return Workspace(np.empty((blocks, 2, LANES)), np.empty((blocks, LANES)), layers)
 
 
@@ -73,52 +73,75 @@ def evaluate(
 
 @routine
 def _evaluate_pair(cells: Cells, start: Floats, points: Floats, space: Workspace) -> None:
-    """Two states, by eigenvalues. Cells are the outer loop, so that blocks overlap in the CPU."""
+    """Two states, by the eigenvalues of [[x - away, away], [back, y - back]].
+
+    Each stage is a loop of its own, short enough for the processor to overlap its blocks.
+    """
     switches, yields, jumps = cells
     values, scales, layers = space
-    blocks, work = len(points), layers[0]  # The function from each state, and its logarithm.
-    for row in range(3 * blocks):
-        _put(work, row, (fill(0.0 if row % 3 == 2 else 1.0), fill(0.0)))
+    blocks = len(points)
+    vector, logarithm, gaps, fades = layers[0], layers[1], layers[2], layers[3]
+    for block in range(blocks):
+        _put(vector, 2 * block, (fill(1.0), fill(0.0)))
+        _put(vector, 2 * block + 1, (fill(1.0), fill(0.0)))
+        _put(logarithm, block, (fill(0.0), fill(0.0)))
     for cell in range(len(yields)):
         away, back = fill(switches[cell, 0, 1]), fill(switches[cell, 1, 0])
         for block in range(blocks):
-            x = _births(yields, cell, 0, points, block)
-            y = _births(yields, cell, 1, points, block)
-            first, second = _get(work, 3 * block), _get(work, 3 * block + 1)
-            first, second, growth = _pair_step(away, back, x, y, first, second)
-            power = lm.exponent(larger(larger(_extent(first), _extent(second)), fill(_TINY)))
-            shrink = lm.two_to(fill(0.0) - power)
-            _put(work, 3 * block, lm.scaled(second if jumps[cell, 0] else first, shrink))
-            _put(work, 3 * block + 1, lm.scaled(second if jumps[cell, 1] else first, shrink))
-            growth = (growth[0] + power * fill(lm.LOG_2), growth[1])
-            _put(work, 3 * block + 2, lm.plus(_get(work, 3 * block + 2), growth))
+            x, y = _births(yields, cell, 0, points, block), _births(yields, cell, 1, points, block)
+            _put(fades, 2 * block, x)
+            _put(fades, 2 * block + 1, y)
+            # The tiny term parts equal eigenvalues.
+            skew = lm.scaled(((x[0] - away) - (y[0] - back) + fill(1e-60), x[1] - y[1]), fill(0.5))
+            square = lm.times(skew, skew)
+            _put(gaps, 2 * block, lm.complex_root((square[0] + away * back, square[1])))
+            _put(gaps, 2 * block + 1, skew)
+        for block in range(blocks):
+            x, y = _get(fades, 2 * block), _get(fades, 2 * block + 1)
+            leading = _leading_eigenvalue(away, back, x, y, _get(gaps, 2 * block))
+            _put(logarithm, block, lm.plus(_get(logarithm, block), leading))
+        for block in range(blocks):
+            gap = _get(gaps, 2 * block)
+            _put(fades, block, lm.complex_exp(fill(-2.0) * gap[0], fill(-2.0) * gap[1]))
+        for block in range(blocks):
+            gap, skew = _get(gaps, 2 * block), _get(gaps, 2 * block + 1)
+            first, second = _get(vector, 2 * block), _get(vector, 2 * block + 1)
+            first, second = _project(away, back, gap, skew, _get(fades, block), first, second)
+            _put(vector, 2 * block, second if jumps[cell, 0] else first)
+            _put(vector, 2 * block + 1, second if jumps[cell, 1] else first)
+        for block in range(blocks if cell % 4 == 3 else 0):
+            pair, before = vector[2 * block : 2 * block + 2], _get(logarithm, block)
+            shift = _normalise(pair, 2, pair) * fill(lm.LOG_2)
+            _put(logarithm, block, (before[0] + shift, before[1]))
     for block in range(blocks):
-        _close(work, 3 * block, start, _get(work, 3 * block + 2), values, scales, block)
+        _close(vector, 2 * block, start, _get(logarithm, block), values, scales, block)
 
 
 @inlined
-def _pair_step(
-    away: Lanes, back: Lanes, x: Complex, y: Complex, first: Complex, second: Complex
-) -> tuple[Complex, Complex, Complex]:
-    """Apply exp([[x - away, away], [back, y - back]]), less its leading eigenvalue, also returned.
-
-    Of two numbers with a known product, the smaller is found by division: a difference would lose
-    it when one rate is a million times another.
-    """
-    top, bottom = (x[0] - away, x[1]), (y[0] - back, y[1])
-    mean = lm.scaled(lm.plus(top, bottom), fill(0.5))
-    tilt = lm.scaled(lm.minus(top, bottom), fill(0.5))
-    tilt = (tilt[0] + fill(1e-60), tilt[1])  # Parts equal eigenvalues.
-    square = lm.times(tilt, tilt)
-    gap = lm.complex_root((square[0] + away * back, square[1]))
+def _leading_eigenvalue(away: Lanes, back: Lanes, x: Complex, y: Complex, gap: Complex) -> Complex:
+    """If the smaller in size, it comes from the determinant: a sum would lose it when stiff."""
+    bottom = (y[0] - back, y[1])
+    mean = lm.scaled(lm.plus((x[0] - away, x[1]), bottom), fill(0.5))
     determinant = lm.minus(lm.times(x, bottom), lm.scaled(y, away))
     quotient = lm.times(determinant, lm.over(fill(1.0), lm.minus(mean, gap)))
-    leading = lm.either(lm.dot(mean, gap), quotient, lm.plus(mean, gap))
-    opposed = lm.dot(gap, tilt)
-    large = lm.either(opposed, lm.minus(gap, tilt), lm.plus(gap, tilt))
-    small = lm.over(away * back, large)
+    return lm.either(lm.dot(mean, gap), quotient, lm.plus(mean, gap))
+
+
+@inlined
+def _project(
+    away: Lanes,
+    back: Lanes,
+    gap: Complex,
+    skew: Complex,
+    fade: Complex,
+    first: Complex,
+    second: Complex,
+) -> tuple[Complex, Complex]:
+    """Keep a vector's part along the leading eigenvector, and scale the other part by `fade`."""
+    opposed = lm.dot(gap, skew)
+    large = lm.either(opposed, lm.minus(gap, skew), lm.plus(gap, skew))
+    small = lm.over(away * back, large)  # Again, a difference would lose it.
     upper, lower = lm.either(opposed, small, large), lm.either(opposed, large, small)
-    fade = lm.complex_exp(fill(-2.0) * gap[0], fill(-2.0) * gap[1])
     gone = (fill(1.0) - fade[0], fill(0.0) - fade[1])
     new_first = lm.plus(
         lm.times(lm.plus(upper, lm.times(fade, lower)), first),
@@ -129,7 +152,7 @@ def _pair_step(
         lm.scaled(lm.times(gone, first), back),
     )
     norm = lm.over(fill(0.5), gap)
-    return lm.times(new_first, norm), lm.times(new_second, norm), leading
+    return lm.times(new_first, norm), lm.times(new_second, norm)
 
 
 @inlined

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from crnlang.arrays import Floats, Ints
-from crnlang.backends.cme.transient.mixture.compiling import routine
+from crnlang.backends.cme.transient.mixture.compiling import inlined, routine
 from crnlang.backends.cme.transient.mixture.courses import (
     BEFORE_START,
     Courses,
@@ -141,7 +141,9 @@ def _absorb_earlier_cycles(walk: Walk, error: float, yields: Floats) -> bool:
             seen += walk.chances[SEEN, molecule, axis]
         made = totals[MADE, axis] - totals[MADE_BEFORE, axis]
         earlier[axis] = 1 / max(totals[SEEN_BEFORE, axis] / seen - 1, 1e-30) if made else 0.0
-        if made * earlier[axis] > error * min(totals[MADE, axis], 1.0):
+        # Their mean stays exact. What errs is their covariance, mainly with this last cycle.
+        scale = min(totals[MADE, axis], 1.0)
+        if made * earlier[axis] * min(max(made, 0.05 * scale), scale) > error * scale * scale:
             return False
     for cell in range(len(yields)):
         for state in range(walk.states):
@@ -196,7 +198,7 @@ def _cut_piece(
     return count
 
 
-@routine
+@inlined
 def _add_cell(walk: Walk, length: float, births: bool, cells: Cells, cell: int) -> None:
     """Take the step that `survive` prepared or, without `births`, none."""
     states, chances = walk.states, walk.chances

@@ -17,8 +17,8 @@ _ROUNDER = 1.5 * 2**52  # Adding it leaves the nearest integer in the low bits.
 _LOG_2_PARTS = (0.6931471803691238, 1.9082149292705877e-10)
 _PI_PARTS = (3.1415926534682512, 1.2154201013012385e-10)
 _EXP = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
-_SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(10, -1, -1))
-_COSINE = tuple((-1) ** k / math.factorial(2 * k) for k in range(10, -1, -1))
+_SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(9, -1, -1))
+_COSINE = tuple((-1) ** k / math.factorial(2 * k) for k in range(11, -1, -1))
 
 if TYPE_CHECKING:
 
@@ -78,10 +78,12 @@ def _nearest(x: Lanes) -> Lanes:
 
 @inlined
 def _polynomial(x: Lanes, coefficients: tuple[float, ...]) -> Lanes:
-    total = fill(coefficients[0])
-    for index in range(1, len(coefficients)):
-        total = total * x + fill(coefficients[index])
-    return total
+    """Of odd degree. Two chains of Horner's rule run side by side, so it waits half as long."""
+    square, odd, even = x * x, fill(coefficients[0]), fill(coefficients[1])
+    for index in range(2, len(coefficients), 2):
+        odd = odd * square + fill(coefficients[index])
+        even = even * square + fill(coefficients[index + 1])
+    return odd * x + even
 
 
 @inlined

@@ -18,13 +18,13 @@ from crnlang.backends.cme.transient.mixture.inversion import (
 )
 from crnlang.backends.cme.transient.mixture.structure import Mixture, find_mixture
 from crnlang.backends.cme.transient.mixture.tilting import log_probabilities
-from crnlang.backends.cme.transient.refinement import SECOND_ORDER, Attempt, refine
+from crnlang.backends.cme.transient.refinement import SECOND_ORDER, Attempt, Goal, refine
 from crnlang.backends.cme.transient.timeline import SMOOTH_STEPS, Timeline
 from crnlang.backends.threads import map_threads, slices
 from crnlang.model.expressions import symbol
 from crnlang.model.network import Model
 
-_BATCH = 256
+_BATCH = 64
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def compile_mixture(model: Model, queries: Sequence[Query]) -> "MixtureLaws | No
         if (snapshot := _snapshot(model, mixture.molecules, query)) is None:
             return None
         snapshots.append(snapshot)
-    return MixtureLaws(model, mixture, snapshots, [len(query.outcomes) for query in queries])
+    return MixtureLaws(model, mixture, snapshots, Goal(queries))
 
 
 def _snapshot(model: Model, molecules: tuple[str, ...], query: Query) -> _Snapshot | None:
@@ -72,12 +72,12 @@ def _snapshot(model: Model, molecules: tuple[str, ...], query: Query) -> _Snapsh
 
 class MixtureLaws:
     def __init__(
-        self, model: Model, mixture: Mixture, snapshots: list[_Snapshot], sizes: list[int]
+        self, model: Model, mixture: Mixture, snapshots: list[_Snapshot], goal: Goal
     ) -> None:
         self._timeline = Timeline(model)
         self._rates = mixture.rates
         self._snapshots = snapshots
-        self._sizes = np.array(sizes)
+        self._goal = goal
         sources, targets = mixture.entries.T
         switches = mixture.entries[targets < mixture.states]
         self._links = None if mixture.states == 2 else switches
@@ -92,8 +92,7 @@ class MixtureLaws:
         )
 
     def probabilities(self, constants: Floats, error: float, workers: int = 1) -> Floats:
-        # Rows are independent, so the batches may follow the workers.
-        batches = slices(len(constants), min(_BATCH, -(-len(constants) // workers)))
+        batches = slices(len(constants), _BATCH)
         return np.vstack(map_threads(lambda b: self._solve(constants[b], error), batches, workers))
 
     def _solve(self, constants: Floats, error: float) -> Floats:
@@ -111,13 +110,14 @@ class MixtureLaws:
             return Attempt(logs, ~valid)
 
         first_level = timeline.first_level(self._rates, constants, pieces)
-        return refine(at_level, first_level, self._sizes, error, SECOND_ORDER)
+        return refine(at_level, first_level, self._goal, error, SECOND_ORDER)
 
     def _on_mesh(self, courses: Courses, wanted: Bools, parts: int, error: float) -> Floats:
-        network = self._network
+        network, error = self._network, self._goal.outcome_error(error)
+        tail_error = error if self._goal.tails else np.inf
         starts = start_laws(network, courses)
-        logs = np.full((len(wanted), self._sizes.sum()), np.nan)
-        blocks = np.split(logs, np.cumsum(self._sizes)[:-1], axis=1)
+        logs = np.full((len(wanted), self._goal.sizes.sum()), np.nan)
+        blocks = np.split(logs, self._goal.starts[1:], axis=1)
         for snapshot, block, asked in zip(self._snapshots, blocks, wanted.T, strict=True):
             mesh = Mesh(snapshot.time, parts, error)
             found = histories(network, courses, np.flatnonzero(asked), snapshot.counted, mesh)
@@ -125,6 +125,6 @@ class MixtureLaws:
                 block[rows] = -np.inf
                 if snapshot.possible.size:
                     block[rows[:, None], snapshot.possible] = log_probabilities(
-                        cells, spans, starts[rows], self._links, snapshot.plan, error
+                        cells, spans, starts[rows], self._links, snapshot.plan, tail_error
                     )
         return logs

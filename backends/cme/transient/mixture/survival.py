@@ -7,7 +7,7 @@ import numpy as np
 
 from crnlang.arrays import Floats
 from crnlang.backends.cme.transient.mixture.chains import transitions
-from crnlang.backends.cme.transient.mixture.compiling import routine
+from crnlang.backends.cme.transient.mixture.compiling import inlined, routine
 
 _FINEST = 0.25  # On the coarsest mesh, the fall in log survival across a cell that matters most,
 _COARSEST = 2.5  # and across one that hardly does.
@@ -40,20 +40,27 @@ def new_walk(states: int, converts: bool, molecules: int, axes: int) -> Walk:
     return Walk(states, converts, rates, chances, totals, np.zeros(molecules), work)
 
 
-@routine
+@inlined
 def survive(walk: Walk, length: float) -> None:
     """Set EXPOSURE and LATER for a step of this length."""
-    states, rates, chances, work = walk.states, walk.rates, walk.chances, walk.work
-    _, molecules, axes = chances.shape
-    if not walk.converts:
-        for molecule in range(molecules):
-            fall = rates[states + molecule, states + molecule] * length
-            left = math.exp(-fall)
-            mean = (1 - left) / fall if fall > 1e-4 else 1 - fall / 2 + fall * fall / 6
-            for axis in range(axes):
-                chances[EXPOSURE, molecule, axis] = chances[SEEN, molecule, axis] * mean * length
-                chances[LATER, molecule, axis] = chances[SEEN, molecule, axis] * left
+    states, rates, chances = walk.states, walk.rates, walk.chances
+    if walk.converts:
+        _survive_conversions(states, rates, chances, walk.work, length)
         return
+    for molecule in range(chances.shape[1]):
+        fall = rates[states + molecule, states + molecule] * length
+        left = math.exp(-fall)
+        mean = (1 - left) / fall if fall > 1e-4 else 1 - fall / 2 + fall * fall / 6
+        for axis in range(chances.shape[2]):
+            chances[EXPOSURE, molecule, axis] = chances[SEEN, molecule, axis] * mean * length
+            chances[LATER, molecule, axis] = chances[SEEN, molecule, axis] * left
+
+
+@routine
+def _survive_conversions(
+    states: int, rates: Floats, chances: Floats, work: Floats, length: float
+) -> None:
+    _, molecules, axes = chances.shape
     # The integral is the flow into a sink for each axis, too slow to deplete the molecules.
     trickle, size = 1e-17 / length, molecules + axes + 1
     for molecule in range(molecules):
@@ -72,7 +79,7 @@ def survive(walk: Walk, length: float) -> None:
             chances[LATER, molecule, axis] = later
 
 
-@routine
+@inlined
 def next_length(walk: Walk, reach: float, error: float) -> tuple[float, float]:
     """The length of the next coarse cell, and the error that it would cause if left whole.
 
@@ -99,7 +106,7 @@ def next_length(walk: Walk, reach: float, error: float) -> tuple[float, float]:
     return length, unevenness * length * length
 
 
-@routine
+@inlined
 def _bound_supply(walk: Walk, reach: float) -> None:
     """A state that is left much faster than it is entered is seldom occupied."""
     for molecule in range(len(walk.supply)):
@@ -114,7 +121,7 @@ def _bound_supply(walk: Walk, reach: float) -> None:
             walk.supply[molecule] += occupied * walk.rates[state, walk.states + molecule]
 
 
-@routine
+@inlined
 def _curvature(walk: Walk, axis: int) -> float:
     """The largest second derivative of SEEN, which can only fall on the way back."""
     chances, largest = walk.chances, 0.0

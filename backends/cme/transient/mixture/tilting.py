@@ -38,7 +38,10 @@ class _Scratch(NamedTuple):
 def log_probabilities(
     cells: Cells, spans: Ints, starts: Floats, links: Ints | None, plan: Inversion, error: float
 ) -> Floats:
-    """(history, outcome), for the histories that `spans` picks out of `cells`."""
+    """(history, outcome), for the histories that `spans` picks out of `cells`.
+
+    With an infinite `error`, what drowns is left at zero.
+    """
     outcomes, axes = plan.outcomes.shape
     scratch = _Scratch(
         np.empty(axes),
@@ -76,7 +79,7 @@ def _resolve(
             total, largest = _invert(plan, space, scratch.partial, scratch.shares)
             rounding = _ROUNDING * largest * (growth + abs(total))
             target = _harvest(plan, total, rounding, error, target, scratch, logs[row])
-            if target < 0:
+            if target < 0 or error == np.inf:
                 break
             _seek_saddle(cells, starts[row], links, plan.outcomes[target], space, scratch)
 
