@@ -1,22 +1,18 @@
 """The `crnlang` command: a thin layer over the Python API, and the one place errors are shown."""
 
-import atexit
-import gc
 import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
 
 import crnlang
 from crnlang.errors import CrnlangError
+from crnlang.workflow.process import collect_garbage_rarely
 
 COMMANDS = ("new", "check", "simulate", "infer", "convert")
-
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 # Plain help and tracebacks: formatting them would take longer than all the rest of `--help`.
 app = typer.Typer(
@@ -51,23 +47,15 @@ def _root(
 
 
 for _name in COMMANDS:
-    if find_spec(f"crnlang.cli.{_name}"):
-        app.command()(getattr(import_module(f"crnlang.cli.{_name}"), _name))
-
-
-def _tune_process() -> None:
-    """Settings for a process of our own, which a library has no right to change."""
-    # The matrices here are small, and starting a BLAS thread for each core delays every import.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Imports make a million lasting objects, and searching them for cycles is a third of a run.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    atexit.register(gc.freeze)
+    app.command()(getattr(import_module(f"crnlang.cli.{_name}"), _name))
 
 
 def main(args: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     if args is None:
-        _tune_process()
+        # The matrices here are small, and starting a BLAS thread for each core delays imports.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        collect_garbage_rarely()
     try:
         app(args=args, prog_name="crnlang")
     except SystemExit as stop:  # Typer ends every run so, with 130 after Ctrl-C.

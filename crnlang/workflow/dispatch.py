@@ -6,40 +6,41 @@ from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 
 from crnlang.errors import CrnlangError, RunError
 from crnlang.results.records import Outcome
 from crnlang.workflow.job import Job, Task
-from crnlang.workflow.methods import choose_method
 from crnlang.workflow.pools import Pool, Processes, lost_cluster
 from crnlang.workflow.settings import one_blas_thread
 
 Attempt = Outcome | CrnlangError
 Results = Generator[tuple[Task, Attempt], None, None]
 
-_WORTH_PROCESSES = 2.0  # Seconds of work left. Starting them takes about half of that.
+_WORTH_PROCESSES = 3.0  # Seconds of work left: about twice what starting them takes.
 _BATCH_SECONDS = 0.2  # Long enough to hide the cost of sending it, and short enough to share out.
 _LARGEST_BATCH = 16
 
 
 def run_here(job: Job, tasks: Iterator[Task], at_most: int, workers: int) -> Results:
     """Fit in this process, which compiles once for all, until other processes are worth having."""
-    with closing(Processes(workers)) as pool:
-        warmed: Future[None] | None = None
-        for done, task in enumerate(tasks, 1):
-            start = time.monotonic()
-            attempt = job.attempt(task, 1 if warmed else workers)
-            remaining = (time.monotonic() - start) * (at_most - done)
-            yield task, attempt
-            if not warmed and workers > 1 and done > 1 and remaining > _WORTH_PROCESSES:
-                warmed = pool.submit(_warm_up, pickle.dumps(job))
-            if warmed and (warmed.done() or time.monotonic() - start > _WORTH_PROCESSES):
-                yield from run_in_pool(job, tasks, pool)
+    spent = 0.0
+    for done, task in enumerate(tasks):
+        start = time.monotonic()
+        attempt = job.attempt(task, workers)
+        spent += time.monotonic() - start if done else 0.0  # The first also loads the kernels.
+        yield task, attempt
+        if workers > 1 and spent * (at_most - done - 1) > _WORTH_PROCESSES * done:
+            yield from run_in_pool(job, tasks, Processes(workers, joining=True))
 
 
 def run_in_pool(job: Job, tasks: Iterator[Task], pool: Pool) -> Results:
+    with closing(pool):
+        yield from _share_out(job, tasks, pool)
+
+
+def _share_out(job: Job, tasks: Iterator[Task], pool: Pool) -> Results:
     """Tasks that were under way when a worker died run again alone, to find the one at fault."""
     packed = pickle.dumps(job)
     running: dict[Future[tuple[list[Attempt], float]], list[Task]] = {}
@@ -48,11 +49,11 @@ def run_in_pool(job: Job, tasks: Iterator[Task], pool: Pool) -> Results:
     while True:
         if not running and (alone := bool(suspects)):
             batch = [suspects.popleft()]
-            running[pool.submit(_fit_batch, packed, batch)] = batch
-        while not (alone or suspects) and len(running) < 2 * max(1, pool.size()):
+            running[pool.submit(partial(_fit_batch, packed, batch), isolated=True)] = batch
+        while not (alone or suspects) and len(running) < max(1, 2 * pool.size() - 1):
             if not (batch := list(islice(tasks, size))):
                 break
-            running[pool.submit(_fit_batch, packed, batch)] = batch
+            running[pool.submit(partial(_fit_batch, packed, batch))] = batch
         if not running:
             return
         for future in wait(running, timeout=1.0, return_when=FIRST_COMPLETED).done:
@@ -76,11 +77,6 @@ def _unpacked(packed: bytes) -> Job:
     """The same model objects serve every batch, so that what was derived from them is reused."""
     job: Job = pickle.loads(packed)
     return job
-
-
-def _warm_up(packed: bytes) -> None:
-    job = _unpacked(packed)
-    choose_method(job.method, job.models, None, job.options)
 
 
 def _fit_batch(packed: bytes, tasks: list[Task]) -> tuple[list[Attempt], float]:

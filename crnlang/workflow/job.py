@@ -1,7 +1,7 @@
 """One fit, from values to an outcome. It is the same code in every process and on every cluster."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from crnlang.arrays import Floats
 from crnlang.data.cells import Cells
@@ -14,6 +14,7 @@ from crnlang.results.assessment import assess
 from crnlang.results.records import Outcome
 from crnlang.streams import Stream
 from crnlang.workflow.methods import Choice, choose_method
+from crnlang.workflow.pools import stop_if_abandoned
 
 
 @dataclass(frozen=True)
@@ -60,19 +61,25 @@ class Job:
             announce(choice)
         path = [] if task.gene is None else ["gene", task.gene.name]
         path += [] if task.group is None else ["group", task.group]
-        context = replace(context, stream=context.stream.child(*path))
-        posteriors = choice.method.fit(self.models, data, self.options, context)
-        names = {"method": choice.name, "gene": task.label, "group": task.group}
-        outcome = assess(self.models, data, posteriors, brief=self.many_genes, **names)  # type: ignore[arg-type]
+        posteriors = choice.method.fit(self.models, data, self.options, context.child(*path))
+        outcome = assess(
+            self.models,
+            data,
+            posteriors,
+            method=choice.name,
+            gene=task.label,
+            group=task.group,
+            brief=self.many_genes,
+        )
         if outcome.status == "failed":
             advice = "widen the priors, or check the model against the data"
-            raise RunError(outcome.reason, data and data.source, advice)
+            raise RunError(outcome.reason, None if data is None else data.source, advice)
         return outcome
 
     def attempt(self, task: Task, workers: int = 1) -> Outcome | CrnlangError:
         """A fit among many, whose failure of any kind must not stop the others."""
         try:
-            return self.fit(task, Context(Stream(self.seed), workers))
+            return self.fit(task, Context(Stream(self.seed), workers, progress=stop_if_abandoned))
         except CrnlangError as error:
             return error
         except Exception as error:

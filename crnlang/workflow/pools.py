@@ -11,6 +11,7 @@ from importlib import import_module
 from typing import Any, Protocol, TypeVar
 
 from crnlang.errors import OptionError, RunError
+from crnlang.workflow.process import collect_garbage_rarely
 
 Result = TypeVar("Result")
 
@@ -23,38 +24,47 @@ class Pool(Protocol):
 
     def size(self) -> int: ...
 
-    def submit(self, work: Callable[..., Result], *arguments: object) -> Future[Result]: ...
+    def submit(self, work: Callable[[], Result], isolated: bool = False) -> Future[Result]:
+        """`isolated` work may take its process down, so it must not run in this one."""
 
     def close(self) -> None:
         """Stop at once, whatever is under way."""
 
 
 class Processes:
-    """loky's workers do not import the user's script, so that needs no `__main__` guard."""
+    """Workers on this machine. With `joining`, this process, which is warm already, is one.
+
+    loky's processes do not import the user's script, so that needs no `__main__` guard.
+    """
 
     crash: type[Exception] = BrokenExecutor
 
-    def __init__(self, workers: int) -> None:
-        self._workers = workers
+    def __init__(self, workers: int, joining: bool = False) -> None:
+        self._workers, self._joining = workers, joining
         self._executor: Any = None
+        self._own: _Background | None = None
 
     def size(self) -> int:
         return self._workers
 
-    def submit(self, work: Callable[..., Result], *arguments: object) -> Future[Result]:
+    def submit(self, work: Callable[[], Result], isolated: bool = False) -> Future[Result]:
         future: Future[Result]
+        if self._joining and not isolated and (self._own is None or self._own.future.done()):
+            self._own = _Background(work)
+            self._own.start()
+            return self._own.future
         try:
-            future = (self._executor or self._start()).submit(work, *arguments)
+            future = (self._executor or self._start()).submit(work)
         except BrokenExecutor:
-            self.close()
-            future = self._start().submit(work, *arguments)
+            self._executor.shutdown(kill_workers=True)
+            future = self._start().submit(work)
         return future
 
     def _start(self) -> Any:
         from loky import ProcessPoolExecutor
 
         self._executor = ProcessPoolExecutor(
-            self._workers,
+            self._workers - self._joining,
             initializer=_follow_parent,
             initargs=(os.getpid(),),
             env={"OPENBLAS_NUM_THREADS": "1"},
@@ -66,7 +76,30 @@ class Processes:
     def close(self) -> None:
         if self._executor is not None:
             self._executor.shutdown(kill_workers=True)
-        self._executor = None
+        if self._own is not None:
+            self._own.abandoned = True
+
+
+class _Background(threading.Thread):
+    """Work beside the main thread, which stays free to feed the processes and to take Ctrl-C."""
+
+    def __init__(self, work: Callable[[], object]) -> None:
+        super().__init__(daemon=True)
+        self._work = work
+        self.future: Future[Any] = Future()
+        self.abandoned = False
+
+    def run(self) -> None:
+        try:
+            self.future.set_result(self._work())
+        except BaseException as error:
+            self.future.set_exception(error)
+
+
+def stop_if_abandoned(stage: str, done: float) -> None:
+    """A `Context.progress`. A thread cannot be killed, so it ends itself after its pool closes."""
+    if getattr(threading.current_thread(), "abandoned", False):
+        raise SystemExit
 
 
 @contextmanager
@@ -85,6 +118,7 @@ def _interrupts_deferred() -> Iterator[None]:
 def _follow_parent(parent: int) -> None:
     """Leave Ctrl-C to the parent, and do not outlive a parent that is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    collect_garbage_rarely()
 
     def watch() -> None:
         while os.getppid() == parent:
@@ -117,9 +151,9 @@ class Cluster:
             self._recount_at = time.monotonic() + _RECOUNT_SECONDS
         return self._threads
 
-    def submit(self, work: Callable[..., Result], *arguments: object) -> Future[Result]:
+    def submit(self, work: Callable[[], Result], isolated: bool = False) -> Future[Result]:
         with _while_connected():
-            future: Future[Result] = self._executor.submit(work, *arguments)
+            future: Future[Result] = self._executor.submit(work)
         return future
 
     def close(self) -> None:

@@ -19,7 +19,7 @@ from crnlang.workflow.dispatch import Attempt, run_here, run_in_pool
 from crnlang.workflow.job import Job, Task
 from crnlang.workflow.journal import DiskJournal
 from crnlang.workflow.methods import Choice, choose_method, unused_options
-from crnlang.workflow.pools import Cluster
+from crnlang.workflow.pools import Cluster, Processes
 
 
 class Runner:
@@ -102,15 +102,17 @@ class Runner:
             self._folder.add(outcome)
 
     def _run_many(self, tasks: Iterator[Task], workers: int, scheduler: Any) -> None:
-        with ExitStack() as stack:
-            if scheduler is None:
-                results = run_here(self._job, tasks, len(self._keys) - len(self._outcomes), workers)
-            else:
-                cluster = stack.enter_context(closing(Cluster(scheduler)))
-                if not cluster.size():
-                    self._console.note("Waiting for workers to join the cluster.")
-                results = run_in_pool(self._job, tasks, cluster)
-            for task, attempt in stack.enter_context(closing(results)):
+        if scheduler is not None:
+            cluster = Cluster(scheduler)
+            if not cluster.size():
+                self._console.note("Waiting for workers to join the cluster.")
+            results = run_in_pool(self._job, tasks, cluster)
+        elif self._outcomes:  # If a gene killed the last attempt, it must not end this one too.
+            results = run_in_pool(self._job, tasks, Processes(workers))
+        else:
+            results = run_here(self._job, tasks, len(self._keys), workers)
+        with closing(results):
+            for task, attempt in results:
                 self._keep(task, attempt)
 
     def _keep(self, task: Task, attempt: Attempt) -> None:

@@ -86,12 +86,20 @@ def test_a_gene_that_kills_its_worker_fails_alone():
     values = dataset.gene_values(dataset.genes)
     tasks = (Task(gene, None, own) for gene, own in zip(dataset.genes, values, strict=True))
     job = CrashingJob([steady()], "exact", Options(), 1, dataset.cells, True)
-    with closing(pools.Processes(1)) as pool:
-        results = {task.label: attempt for task, attempt in run_in_pool(job, tasks, pool)}
+    results = {task.label: each for task, each in run_in_pool(job, tasks, pools.Processes(1))}
     assert "died twice" in str(results.pop("G1"))
     assert {gene: each.status for gene, each in results.items()} == dict.fromkeys(
         ["G0", "G2", "G3"], "ok"
     )
+
+
+def test_work_in_this_process_ends_when_its_pool_closes():
+    def endless():
+        wait_until(lambda: pools.stop_if_abandoned("fitting", 0.5))
+
+    with closing(pools.Processes(2, joining=True)) as pool:
+        future = pool.submit(endless)
+    assert isinstance(future.exception(60), SystemExit)
 
 
 @pytest.fixture
