@@ -20,7 +20,7 @@ _TRUNCATION_ERROR = 1e-9
 
 
 def to_mps(model: Model, time: float | None = None) -> str:
-    """At the model's own values. The objective is a lower bound on the first observable's mean."""
+    """At the model's own values. The objective is to hold as much probability as possible."""
     if time is None and not is_stationary(model):
         raise OptionError("the LP of a model that changes needs a time", help="add `--time 2`")
     constants = _constants(model)
@@ -51,16 +51,20 @@ def _lines(polytope: Polytope, outcomes: Floats) -> Iterator[str]:
     count, (height, width) = len(outcomes), polytope.matrix.shape
     probabilities = ["_".join(["p", *map(str, row)]) for row in outcomes.astype(int)]
     columns = [*(f"x{i}" for i in range(width)), *probabilities]
-    rows = ["mean", *(f"c{i}" for i in range(height)), *(f"def_{name}" for name in probabilities)]
+    rows = [
+        "minus_mass",
+        *(f"c{i}" for i in range(height)),
+        *(f"def_{name}" for name in probabilities),
+    ]
     blocks = [
-        [None, sparse.csr_array(outcomes[:, :1].T)],
+        [None, sparse.csr_array(-np.ones((1, count)))],
         [polytope.matrix, None],
         [polytope.outcomes[:count], -sparse.eye_array(count)],
     ]
     matrix = sparse.coo_array(sparse.csc_array(sparse.block_array(blocks)))
     lower, upper = ([*side.tolist(), *[0.0] * count] for side in (polytope.lower, polytope.upper))
     bounds = list(zip(rows[1:], lower, upper, strict=True))
-    yield from ("NAME crnlang", "ROWS", " N mean")
+    yield from ("NAME crnlang", "ROWS", " N minus_mass")
     yield from (f" {_sense(low, high)} {row}" for row, low, high in bounds)
     yield "COLUMNS"
     for row, column, value in zip(matrix.row, matrix.col, matrix.data.tolist(), strict=True):

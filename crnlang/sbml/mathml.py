@@ -113,7 +113,8 @@ class MathWriter:
 
     def _form(self, node: Expr) -> Element:
         if node == ex.TIME:
-            return _leaf("csymbol", "time", encoding="text", definitionURL=_TIME)
+            # Not "time": libSBML's validator would take it for a species of that name.
+            return _leaf("csymbol", "t", encoding="text", definitionURL=_TIME)
         if node.is_Symbol:
             return _leaf("ci", self.ids[node.name])
         if node.is_Integer or node.is_Float:

@@ -124,15 +124,17 @@ def solved(path):
 
 def test_the_steady_lp_holds_the_poisson_law():
     assert run("convert", "m.crn", "m.mps").status == 0
-    mean, values = solved("m.mps")
-    assert mean == pytest.approx(7 / 3, abs=1e-5)
+    objective, values = solved("m.mps")
+    assert objective == pytest.approx(-1, abs=1e-6)
     law = [values[f"p_{count}"] for count in range(8)]
     assert law == pytest.approx(stats.poisson(7 / 3).pmf(range(8)), abs=1e-6)
 
 
-def test_the_time_resolved_lp_bounds_the_mean():
+def test_the_time_resolved_lp_nearly_holds_the_poisson_law():
     Path("m.crn").write_text(BIRTH_DEATH)
     assert "--time" in run("convert", "m.crn", "m.mps").err
     assert run("convert", "m.crn", "m.mps", "--time", "1").status == 0
-    exact = 7 / 3 * (1 - np.exp(-1))
-    assert exact / 2 < solved("m.mps")[0] <= exact + 1e-6
+    values = solved("m.mps")[1]
+    exact = stats.poisson(7 / 3 * (1 - np.exp(-1))).pmf(range(8))
+    # The LP is a relaxation, so it holds other laws too; the steady one is 0.15 away.
+    assert [values[f"p_{count}"] for count in range(8)] == pytest.approx(exact, abs=0.05)

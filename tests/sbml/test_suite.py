@@ -71,7 +71,7 @@ def test_every_case_is_read_or_refused_by_name(public_data):
     refused = set()
     for number in numbers_in(folder):
         try:
-            crnlang.load(folder / f"{number}-sbml-l3v2.xml")
+            crnlang.load(SuiteCase(folder, number).path)
         except UnsupportedError:
             refused.add(number)
     assert core
@@ -113,6 +113,9 @@ def test_stochastic_cases_pass(public_data):
     for number in numbers_in(folder):
         means, variances, as_if_normal = standard_errors(SuiteCase(folder, number))
         largest[number] = max(means.max(), variances.max())
-        inside = f"{(means < 3).mean():.0%} of means in ±3, {(as_if_normal < 5).mean():.0%} of variances in ±5"
-        print(f"{number}: at most {largest[number]:.2f} standard errors; {inside}")
+        print(
+            f"{number}: at most {largest[number]:.2f} standard errors; "
+            f"{(means < 3).mean():.0%} of means in ±3, "
+            f"{(as_if_normal < 5).mean():.0%} of variances in ±5"
+        )
     assert max(largest.values()) < 4.5

@@ -76,7 +76,7 @@ def validation_errors(text):
 
 class SuiteCase:
     def __init__(self, folder, number):
-        self.path = folder / f"{number}-sbml-l3v2.xml"
+        [self.path] = folder.glob(f"{number}-sbml-*.xml")
         lines = (folder / f"{number}-settings.txt").read_text().splitlines()
         self.settings = {key: value.strip() for key, _, value in (x.partition(":") for x in lines)}
         self.expected = pd.read_csv(folder / f"{number}-results.csv").rename(columns=str.strip)
