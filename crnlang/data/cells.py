@@ -1,16 +1,19 @@
 """What is known of each cell apart from its counts, and the checks on both."""
 
+import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from crnlang.arrays import Bools, Floats, Ints
 from crnlang.data.matching import Columns, Formula
 from crnlang.data.needs import TIME, Need, Needs
-from crnlang.data.table import Column
+from crnlang.data.table import Column, fold
 from crnlang.errors import DataError, OptionError
 from crnlang.observations import Observations
 
@@ -18,6 +21,7 @@ MAX_COUNT = 10**12
 MAX_GROUPS = 100
 
 _ROUNDING = 1e-6  # A count that went through floating-point arithmetic is still a count.
+_LIKE_TIME = re.compile(r"time(point)?s?([_.(].*)?|hours?|minutes?|days?")
 _MANY_CELLS = 30
 _TRACKED_SHARE = 0.1  # Barcodes from separate experiments coincide far less often.
 _SNAPSHOTS = (
@@ -90,17 +94,14 @@ def read_inputs(
 def read_times(
     needs: Needs, columns: Columns, formula: Formula | None, time: float | None, rows: int
 ) -> Floats | None:
-    """A stationary model needs no times, but any that can be read are, to be warned about."""
-    if needs.stationary and formula is not None:
-        usable = all(
-            not columns[n].table.words[:, columns[n].position].any() for n in formula.names
-        )
-        return np.nan_to_num(columns.values(formula, rows)) if usable else None
-    if formula is None and time is None:
-        if needs.stationary:
+    """A stationary model needs no times, but any that can be read are, to be checked."""
+    if needs.stationary:
+        if formula is None or any(columns[name].has_words for name in formula.names):
             return None
-        otherwise = ", give every row's with --time T, or add `start steady` to the model"
-        raise columns.missing(TIME, TIME, otherwise)
+        return np.nan_to_num(columns.values(formula, rows))
+    if formula is None and time is None:
+        otherwise = ", add it with --cell-table FILE, or give every row's with --time T"
+        raise columns.missing(TIME, TIME, f"{otherwise} (a steady state needs `start steady`)")
     times = np.full(rows, time) if formula is None else _complete(TIME, columns, formula, rows)
     if formula is not None and time is not None and (times != time).any():
         message = f"--time is {time:g}, but the data's times are in `{formula.text}`"
@@ -113,6 +114,19 @@ def read_times(
         advice = 'convert the times with an expression, such as --column "time=minutes/60"'
         raise DataError(f"the time is {times[row]:g}, but {reason}", where, advice)
     return np.minimum(times, last)
+
+
+def pools_times(times: Floats | None, columns: Columns, cells: Cells) -> bool:
+    """Whether one group has several times: these, or else those of any column named like a time."""
+    if times is not None:
+        return has_several(times, cells)
+    likely = (columns[name] for name in columns.names if _LIKE_TIME.fullmatch(fold(name)))
+    return any(has_several(np.array(column.labels()), cells) for column in likely)
+
+
+def has_several(values: NDArray[Any], cells: Cells) -> bool:
+    parts = (values if rows is None else values[rows] for rows in cells.groups.values())
+    return any((part != part[0]).any() for part in parts)
 
 
 def _complete(name: str, columns: Columns, formula: Formula, rows: int) -> Floats:
@@ -136,7 +150,7 @@ def read_groups(column: Column) -> dict[str | None, Ints | None]:
     """The rows of each group, in order of first appearance. Cells without a label are in none."""
     table, position = column.table, column.position
     labelled = table.words[:, position] | ~np.isnan(table.values[:, position])
-    codes, written = pd.factorize(np.where(labelled, np.array(column.labels(), object), None))
+    codes, written = pd.Index(column.labels()).where(labelled).factorize()
     if not 1 <= len(written) <= MAX_GROUPS:
         message = f"`{column.name}` has {len(written):,} different values"
         raise DataError(message, table.source, f"--group takes from 1 to {MAX_GROUPS} groups")
@@ -159,12 +173,12 @@ def read_groups(column: Column) -> dict[str | None, Ints | None]:
 def refuse_tracked_cells(names: Sequence[str], times: Floats, cells: Cells) -> None:
     """Cells are tracked where one name comes back at other times, under the same conditions."""
     for rows in cells.groups.values():
-        frame = pd.DataFrame({0: names, 1: times, **cells.inputs})
+        frame = pd.DataFrame(dict(enumerate([times, names, *cells.inputs.values()])))
         frame = frame if rows is None else frame.iloc[rows]
-        frame = frame[frame[0] != ""].drop_duplicates()
-        again = frame.duplicated([0, *cells.inputs])
+        frame = frame[frame[1] != ""].drop_duplicates()
+        again = frame.iloc[:, 1:].duplicated()
         if again.sum() > _TRACKED_SHARE * len(frame):
-            row = int(again.idxmax())
+            row = int(frame.index[again][0])
             message = f"cell `{names[row]}` is measured at several times: this is a trajectory"
             advice = f"{_SNAPSHOTS}. If they are different cells, give them different names"
             raise DataError(message, f"{cells.source}, row {cells.row_numbers[row]}", advice)

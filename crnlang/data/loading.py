@@ -6,10 +6,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from crnlang.arrays import Floats, Ints
+from crnlang.arrays import Ints
 from crnlang.data.alignment import merge_matrices, rows_for_cells
 from crnlang.data.cells import (
     Cells,
+    has_several,
+    pools_times,
     read_groups,
     read_inputs,
     read_times,
@@ -33,6 +35,11 @@ from crnlang.data.table import Table, fold, listing, table_from_numbers
 from crnlang.errors import DataError
 from crnlang.model.network import Model
 from crnlang.observations import Observations
+
+_POOLED = (
+    "The data has several times, but the model cannot change, so they were pooled. "
+    "Let a rate depend on `t`, drop `start steady`, or fit each time with --group."
+)
 
 
 @dataclass(frozen=True)
@@ -93,7 +100,8 @@ class _Loader:
 
     def _read(self, data: Data) -> Table | Matrix:
         expected = {*self.describing, *(self.named_genes if self.asked else self.measuring)}
-        return read_source(data, expected, [need.name for need in self.needs.observables])
+        observables = () if self.asked else [need.name for need in self.needs.observables]
+        return read_source(data, expected, observables)
 
     def _read_cell_table(self) -> Table:
         table = read_source(self.layout.cell_table, self.describing)
@@ -182,7 +190,7 @@ class _Loader:
             timed = TIME in found and table.cell_column is not None
             cells = table.labels(table.cell_column or 0) if timed else None
         elif cells is not None:
-            cells = [cells[row] for row in kept]
+            cells = [cells[row] for row in kept.tolist()]
         dataset = self._described(columns, measured, found, table.row_numbers, cells)
         return replace(dataset, table=values)
 
@@ -211,29 +219,18 @@ class _Loader:
             read_inputs(needs, columns, found, rows),
             read_groups(columns.named(layout.group)) if layout.group else {None: None},
         )
-        warnings = []
-        if times is not None and _has_several(times, cells):
-            if needs.stochastic and names is not None:
-                refuse_tracked_cells(names, times, cells)
-            elif needs.stochastic:
+        if needs.stochastic and times is not None and has_several(times, cells):
+            if names is None:
                 refuse_one_trajectory(times, cells, needs.period is not None)
-            if needs.stationary:
-                warnings.append(
-                    "The data has several times, but the model cannot change, so they were pooled. "
-                    "Let a rate depend on `t`, drop `start steady`, or fit each with --group."
-                )
+            else:
+                refuse_tracked_cells(names, times, cells)
+        warnings = [_POOLED] if needs.stationary and pools_times(times, columns, cells) else []
         if lost := rows - sum(rows if own is None else len(own) for own in cells.groups.values()):
-            warnings.append(
-                f"{lost:,} of {rows:,} cells have no `{layout.group}`, and were left out."
-            )
+            warnings.append(f"{lost:,} cells have no `{layout.group}`, and were left out.")
         used = {**measured, **{n: found[n] for n in (*cells.inputs, TIME) if n in found}}
         if needs.stationary:
             used.pop(TIME, None)
         return Dataset(cells, {name: each.text for name, each in used.items()}, tuple(warnings))
-
-
-def _has_several(times: Floats, cells: Cells) -> bool:
-    return any(np.ptp(times if own is None else times[own]) > 0 for own in cells.groups.values())
 
 
 def _with_nameless_gene(matrix: Matrix) -> Matrix:

@@ -17,6 +17,8 @@ from crnlang.model.evaluation import evaluate
 from crnlang.model.expressions import Expr, names_in, symbol
 from crnlang.model.parsing import parse_expression
 
+_WIDE = 30  # Columns: a table with more is probably a count matrix.
+
 
 @dataclass(frozen=True)
 class Formula:
@@ -163,6 +165,10 @@ def observables_in_columns(
     for need in needs.observables:
         if need.name not in matched and (needs.all_observed or not matched):
             alone = len(needs.observables) == 1
+            if alone and len(table.names) > _WIDE:
+                message = f"none of the {len(table.names):,} columns is named `{need.name}`"
+                advice = "for a count matrix, add --gene NAME or --genes all; otherwise, --column "
+                raise DataError(message, table.source, f"{advice}{need.name}=COLUMN")
             raise columns.missing("observable", need.name, ", or a gene with --gene NAME" * alone)
     return matched
 

@@ -38,6 +38,12 @@ def matrix_from_anndata(adata: Any, source: str = "data") -> Matrix:
     return _annotated(source, {name: partial(load, name) for name in names}, adata.obs, adata.var)
 
 
+def matrix_from_array(counts: Any) -> Matrix:
+    """Cells by genes, dense or sparse. Each is named by its position."""
+    cells, genes = ([*map(str, range(size))] for size in counts.shape)
+    return Matrix("data", {MAIN_LAYER: partial(_in_memory, counts)}, cells, genes)
+
+
 def _covers(raw_genes: "pd.Index[str]", genes: "pd.Index[str]") -> bool:
     return raw_genes.is_unique and bool(genes.isin(raw_genes).all())
 
@@ -45,7 +51,7 @@ def _covers(raw_genes: "pd.Index[str]", genes: "pd.Index[str]") -> bool:
 def _in_memory(counts: Any) -> Counts:
     if hasattr(counts, "to_memory"):  # A backed AnnData.
         counts = counts.to_memory()
-    if not sparse.issparse(counts):
+    if not hasattr(counts, "tocsc"):
         return np.asarray(counts)
     return counts if counts.format in ("csr", "csc") else counts.tocsc()
 

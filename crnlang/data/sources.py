@@ -25,13 +25,17 @@ _EXPORT_AS = {
 def read_source(
     data: Data, expected: Collection[str] = (), observables: Sequence[str] = ()
 ) -> Table | Matrix:
-    """`expected` are names that a header may hold. A bare array's columns are `observables`."""
+    """`expected` may be in a header. A bare array's columns are `observables`, or else genes."""
     if isinstance(data, str | PathLike):
         return _read_file(Path(data), expected)
     if hasattr(data, "obs") and hasattr(data, "layers"):
         from crnlang.data.single_cell import matrix_from_anndata
 
         return matrix_from_anndata(data)
+    if hasattr(data, "tocsc") or (type(data) is np.ndarray and data.ndim == 2 and not observables):
+        from crnlang.data.single_cell import matrix_from_array
+
+        return matrix_from_array(data)
     try:
         table = _in_memory(data, observables)
     except (TypeError, ValueError) as error:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -55,7 +56,7 @@ class Table:
     @cached_property
     def is_text(self) -> Bools:
         """For each column, whether it holds more words than numbers."""
-        text: Bools = self.words.any(axis=0)
+        text = np.array(self.words.any(axis=0))
         words = np.count_nonzero(self.words[:, text], axis=0)
         text[text.copy()] = words > np.count_nonzero(~np.isnan(self.values[:, text]), axis=0)
         return text
@@ -109,6 +110,10 @@ class Column:
     def name(self) -> str:
         return self.table.names[self.position]
 
+    @property
+    def has_words(self) -> bool:
+        return bool(self.table.words[:, self.position].any())
+
     def numbers(self) -> Floats:
         return self.table.numbers(self.position)
 
@@ -125,7 +130,7 @@ def table_from_frame(frame: pd.DataFrame, source: str = "data") -> Table:
         column_name(name) for name in (*(level.name for level in levels), *frame.columns.tolist())
     ]
 
-    def series(column: int) -> "pd.Series[float]":
+    def series(column: int) -> "pd.Series[Any]":
         own = column - len(levels)
         return frame.iloc[:, own] if own >= 0 else pd.Series(levels[column])
 
@@ -149,15 +154,15 @@ def column_name(name: object) -> str:
     return "" if text.startswith("Unnamed: ") else text
 
 
-def _as_text(values: NDArray[np.object_]) -> list[str]:
+def _as_text(values: NDArray[Any]) -> list[str]:
     return [*map(str, np.where(pd.isna(values), "", values).tolist())]
 
 
-def _parse_series(series: "pd.Series[float]") -> tuple[Floats, Bools]:
-    codes, distinct = pd.factorize(np.array(_as_text(series.to_numpy(dtype=object)), dtype=object))
+def _parse_series(series: "pd.Series[Any]") -> tuple[Floats, Bools]:
+    codes, distinct = pd.Index(_as_text(series.to_numpy(dtype=object))).factorize()
     numbers = np.asarray(pd.to_numeric(distinct, errors="coerce"), dtype=np.float64)
-    missing = ("", *MISSING_WORDS)
-    words = np.isnan(numbers) & np.array([w.strip().lower() not in missing for w in distinct], bool)
+    blank = [word.strip().lower() in ("", *MISSING_WORDS) for word in distinct.tolist()]
+    words = np.isnan(numbers) & ~np.array(blank, dtype=np.bool_)
     return numbers[codes], words[codes]
 
 

@@ -177,7 +177,9 @@ def _find_header(
     named = _row_naming(grid, expected)
     numeric = [row for row in wide if grid.kinds[row].max() > fields.WORD]
     top = next((row for row in numeric if _looks_like_data(grid, row, body)), None)
-    if named in wide and (top is None or named < top or (grid.kinds[top] == fields.WORD).any()):
+    # Above the header, words beside a number are a title, as in `Exported,2024`.
+    starts = len(filled) if top is None or fields.WORD in grid.kinds[top] else top
+    if named is not None and named in wide and named < starts:
         return named, named + 1
     above = [row for row in wide if top is None or row < top]
     if not above:

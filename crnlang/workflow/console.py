@@ -3,7 +3,7 @@
 import sys
 import time
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, cast
 
 from numba.core import event
 
@@ -47,10 +47,11 @@ class Console:
             return
         if self._bar is None:
             self._bar = self._open.enter_context(_progress_bar())
-            self._bar.add_task(stage, total=1.0, completed=done)
-        # A new stage may start again from zero, and the time left must then be judged afresh.
-        change = self._bar.reset if done < self._done else self._bar.update
-        change(self._bar.task_ids[0], description=stage, completed=done)
+            self._bar.add_task(stage, total=1.0)
+        (task,) = self._bar.task_ids
+        if done < self._done or not self._done:  # The time left is judged from here on.
+            self._bar.reset(task, completed=cast(int, done))
+        self._bar.update(task, description=stage, completed=done)
         self._done = done
 
 

@@ -117,7 +117,7 @@ def infer(
         dataset = None if data is None else load_dataset(models, data, layout)
         if dataset:
             _describe(dataset, console)
-        cells, many_genes = dataset and dataset.cells, layout.genes is not None
+        cells, many_genes = dataset.cells if dataset else None, layout.genes is not None
         job = Job(models, method, options, seed, cells, many_genes)
         digest = dataset.digest() if dataset else None
         run = Run.of(models, seed=seed, options=asked, data_hash=digest, many_genes=many_genes)
@@ -134,7 +134,7 @@ def infer(
             if folder:
                 folder.abandon()
             raise
-    details = {"reason": runner.choice and runner.choice.reason}
+    details = {"reason": runner.choice.reason if runner.choice else ""}
     fit = Fit(run, outcomes, dataset.warnings if dataset else (), details | _provenance(dataset))
     if folder:
         fit.save(folder.path)
@@ -142,7 +142,7 @@ def infer(
 
 
 def _models(given: ModelSource | Sequence[ModelSource], index: IndexOption | None) -> list[Model]:
-    sources = list(given) if isinstance(given, list | tuple) else [given]
+    sources: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
     if not sources or not all(isinstance(each, Model | str | PathLike) for each in sources):
         raise OptionError("the first argument must be a model, a path, or a list of them")
     paths = [each for each in sources if not isinstance(each, Model)]
@@ -159,7 +159,8 @@ def _models(given: ModelSource | Sequence[ModelSource], index: IndexOption | Non
 def _hash_of_values(models: Sequence[Model]) -> str:
     """What Python code may have changed in the models since their text was read."""
     values = [
-        (m.dynamics, [x.value for x in (*m.parameters, *m.inputs)], [s.initial for s in m.species])
+        [m.dynamics, *(p.value for p in m.parameters), *(i.value for i in m.inputs)]
+        + [str(species.initial) for species in m.species]
         for m in models
     ]
     return hashlib.sha256(repr(values).encode()).hexdigest()[:16]

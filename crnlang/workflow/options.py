@@ -1,7 +1,7 @@
 """Check the options of a method, which the API takes as loose values."""
 
 from collections.abc import Iterable
-from dataclasses import fields
+from dataclasses import asdict
 from itertools import pairwise
 from typing import Any
 
@@ -16,7 +16,7 @@ MIN_DRAWS = 10
 
 def checked_options(**given: Any) -> Options:
     """Options from the API's loose values; None stands for the default."""
-    values = {each.name: each.default for each in fields(Options)}
+    values = asdict(Options())
     values |= {name: value for name, value in given.items() if value is not None}
     one_of(values["sampler"], "--sampler", ("smc", "rejection"))
     one_of(values["relaxation"], "--relaxation", ("tight", "lp"))

@@ -52,7 +52,8 @@ class Processes:
         if self._joining and not isolated and (self._own is None or self._own.future.done()):
             self._own = _Background(work)
             self._own.start()
-            return self._own.future
+            future = self._own.future
+            return future
         try:
             future = (self._executor or self._start()).submit(work)
         except BrokenExecutor:

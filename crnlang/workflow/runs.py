@@ -29,7 +29,7 @@ class Runner:
         self._job, self._dataset, self._folder, self._console = job, dataset, folder, console
         self._genes = dataset.genes if dataset else ()
         self._groups = list(dataset.cells.groups) if dataset else [None]
-        labels = [gene.label for gene in self._genes] or [None]
+        labels: list[str | None] = [gene.label for gene in self._genes] or [None]
         self._keys = [(label, group) for label in labels for group in self._groups]
         self._outcomes = {(o.gene, o.group): o for o in (folder.outcomes() if folder else ())}
         self._first_error: CrnlangError | None = None

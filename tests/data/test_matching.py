@@ -127,12 +127,13 @@ def test_a_trajectory_is_not_taken_for_snapshots(extra, table, refused):
         assert len(observe(model, table)) == len(table)
 
 
-def test_times_that_a_stationary_model_ignores_are_warned_of():
-    table = {"count": [1, 2, 3, 4], "time": [1, 1, 2, 2]}
+@pytest.mark.parametrize("time", ["time", "Time (min)"])
+def test_times_that_a_stationary_model_ignores_are_warned_of(time):
+    table = {"count": [1, 2, 3, 4], time: [1, 1, 2, 2]}
     pooled = load_dataset([steady()], table, Layout())
     assert pooled.cells.times is None
     assert "cannot change" in pooled.warnings[0]
-    assert not load_dataset([steady()], table, Layout(group="time")).warnings
+    assert not load_dataset([steady()], table, Layout(group=time)).warnings
 
 
 def test_a_group_spelt_two_ways_is_not_two_groups():

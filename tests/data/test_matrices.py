@@ -40,6 +40,13 @@ def test_every_format_gives_the_same_counts(form, tmp_path):
     assert np.array_equal(observe(named, data).values, FRAME[["G1", "G3"]])
 
 
+@pytest.mark.parametrize("layout", [np.array, sparse.coo_array])
+def test_a_bare_matrix_has_numbered_genes(layout):
+    genes = all_genes(layout(FRAME.to_numpy()))
+    assert [*genes] == [*"0123"]
+    assert np.array_equal(as_frame(genes), FRAME)
+
+
 def test_orientation_is_never_guessed_from_shape(tmp_path):
     FRAME.rename_axis(None).T.to_csv(path := tmp_path / "counts.csv")
     with pytest.raises(DataError, match="--genes-in"):
@@ -132,7 +139,7 @@ def test_layers_raw_and_obs(saved, tmp_path):
     dataset = load_dataset([LABELLED], adata, layout)
     assert np.array_equal(dataset.table, np.column_stack([counts + 1, counts]))
     assert {name: rows[0] for name, rows in dataset.cells.groups.items()} == {"b": 0, "a": 1}
-    assert "4 of 12 cells have no `kind`" in dataset.warnings[0]
+    assert "4 cells have no `kind`" in dataset.warnings[0]
 
 
 def test_damaged_files_are_reported(tmp_path):
