@@ -16,10 +16,9 @@ from crnlang.results.cards import unknowns_of
 from crnlang.results.convergence import chains_disagree, too_few_draws, unsettled
 from crnlang.results.identification import identification_findings
 from crnlang.results.misfit import misfit
-from crnlang.results.records import Estimate, Finding, Outcome
+from crnlang.results.records import IN_CONTENTION, Estimate, Finding, Outcome
 from crnlang.results.summary import summarise
 
-_IN_CONTENTION = 0.05  # That a model below this probability fits badly is no news.
 # What each gene of a many-gene run keeps for its predictive plot, after the check has used all.
 _BRIEF_ROWS = 500
 _BRIEF_REPLICATES = 4
@@ -52,7 +51,7 @@ def _estimate(
     model: Model, data: Observations | None, posterior: Posterior, probability: float
 ) -> Estimate:
     findings = [Finding("method", warning) for warning in posterior.warnings]
-    if probability >= _IN_CONTENTION:
+    if probability >= IN_CONTENTION:  # That a losing model fits badly is no news.
         findings += _verdict(model, data, posterior)
     posterior = _with_reports(model, posterior)
     statistics = summarise(posterior.draws, posterior.ess)

@@ -94,7 +94,7 @@ def unsettled(posterior: Posterior, unknowns: Sequence[Unknown]) -> Iterator[Fin
 def _sign_of_stopping_early(
     posterior: Posterior, tolerance: float, unknowns: Sequence[Unknown]
 ) -> str:
-    generations, target = posterior.generations, getattr(posterior, "target_tolerance", None)
+    generations, target = posterior.generations, posterior.target_tolerance
     if target is not None and tolerance <= _NEAR_TARGET * target:
         return ""
     if len(generations) > 1 and (moving := still_moving(generations)).any():

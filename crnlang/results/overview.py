@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from crnlang.results.records import IN_CONTENTION
 from crnlang.results.summary import STATISTICS, digits_for, listed, number
 from crnlang.results.tables import Entry, ratios_table, summary_table, with_draws
 
@@ -65,8 +66,8 @@ def _fit_tables(fit: "Fit") -> Iterator[Table]:
     summary = fit.summary()
     shown = summary if fit.links is None else summary[~summary["parameter"].isin(links)]
     yield _statistics("Posterior", shown)
-    if fit.ratios is not None:
-        yield _statistics(_RATIOS, fit.ratios)
+    if (ratios := _likely_ratios(fit.entries)) is not None:
+        yield _statistics(_RATIOS, ratios)
     if fit.links is not None:
         likely = fit.links[fit.links["probability"] >= _LEAST_LINK_SHOWN]
         likely = likely.sort_values("probability", ascending=False, kind="stable")
@@ -88,7 +89,7 @@ def _gene_tables(fit: "Fit") -> Iterator[Table]:
     genes = list(dict.fromkeys(entry.outcome.gene for entry in entries))
     first = [entry for entry in entries if entry.outcome.gene in genes[:_GENES_SHOWN]]
     which = f" of the first {_GENES_SHOWN} genes" if len(genes) > _GENES_SHOWN else ""
-    ratios = ratios_table([e for e in fit.entries if e.outcome.gene in genes[:_GENES_SHOWN]])
+    ratios = _likely_ratios([e for e in fit.entries if e.outcome.gene in genes[:_GENES_SHOWN]])
     if len(genes) <= _GENES_IN_FULL:
         yield _statistics("Posterior", summary_table(first))
     else:
@@ -97,6 +98,14 @@ def _gene_tables(fit: "Fit") -> Iterator[Table]:
         yield _statistics(_RATIOS, ratios)
     elif ratios is not None:
         yield _medians(f"{_RATIOS}; medians{which} (ratios.csv has the intervals)", ratios)
+
+
+def _likely_ratios(entries: Sequence[Entry]) -> pd.DataFrame | None:
+    """A model that every group rejects may still show a difference, which would mislead."""
+    likely = {
+        (e.outcome.gene, e.card.name) for e in entries if e.estimate.probability >= IN_CONTENTION
+    }
+    return ratios_table([e for e in entries if (e.outcome.gene, e.card.name) in likely])
 
 
 def _medians(title: str, frame: pd.DataFrame) -> Table:

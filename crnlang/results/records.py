@@ -16,6 +16,7 @@ from crnlang.observations import Observations
 from crnlang.posterior import Posterior
 from crnlang.results.cards import ModelCard
 
+IN_CONTENTION = 0.05  # The least probability of a model that is taken seriously.
 _RECORDED_PACKAGES = ("crnlang", "numpy", "scipy", "numba", "sympy", "pandas", "ortools")
 
 Kind = Literal[

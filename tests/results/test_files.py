@@ -103,7 +103,9 @@ def test_fits_saved_by_the_first_release_still_open(name):
     fit = load_fit(STORED / name)
     pd.testing.assert_frame_equal(fit.summary(), pd.read_csv(STORED / name / "summary.csv"))
     assert fit.warnings == json.loads((STORED / name / "run.json").read_text())["warnings"]
-    assert len(fit.draws) > 0
+    first = fit.summary().iloc[0]
+    draws = fit.entries[0].estimate.posterior.draws
+    assert draws[:, 0].mean() == pytest.approx(first["mean"], rel=1e-5)
     assert fit.plot().axes
 
 
