@@ -60,7 +60,9 @@ def test_the_terms_of_a_polynomial_are_found_with_no_tolerance(fit):
     ],
 )
 def test_every_way_to_write_the_function_gives_the_same_draws(fit, function, options):
-    pd.testing.assert_frame_equal(crnlang.discover(function, PRIORS, **QUICK | options).draws, fit.draws)
+    pd.testing.assert_frame_equal(
+        crnlang.discover(function, PRIORS, **QUICK | options).draws, fit.draws
+    )
 
 
 def test_prior_objects_in_a_list_equal_their_text(fit):

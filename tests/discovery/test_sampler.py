@@ -111,7 +111,11 @@ def test_plain_moves_reach_the_prior_from_one_point():
 
 def test_discover_returns_the_prior_when_the_distance_is_zero():
     fit = crnlang.discover(
-        lambda rows: np.zeros(len(rows)), list(PRIORS), vectorized=True, max_evaluations=80_000, seed=1
+        lambda rows: np.zeros(len(rows)),
+        list(PRIORS),
+        vectorized=True,
+        max_evaluations=80_000,
+        seed=1,
     )
     # About 80 moves lie between two draws of a chain, so they are as good as independent.
     assert gap_from_prior(fit.draws.to_numpy()) < dkw_bound(1000)
@@ -130,7 +134,9 @@ def sparse_inclusion(design, response, present):
     values = np.concatenate([[0], sizes, -sizes])
     masses = np.where(values == 0, 1 - present, present / 36)
     grid = np.stack(np.meshgrid(*[values] * 4, indexing="ij"), axis=-1).reshape(-1, 4)
-    log_weights = grid @ (design.T @ response) - ((grid @ (design.T @ design)) * grid).sum(axis=1) / 2
+    log_weights = (
+        grid @ (design.T @ response) - ((grid @ (design.T @ design)) * grid).sum(axis=1) / 2
+    )
     weights = np.exp(log_weights - log_weights.max())
     weights *= np.einsum("i,j,k,l->ijkl", *[masses] * 4).ravel()
     return weights @ (grid != 0) / weights.sum()
@@ -195,7 +201,9 @@ def test_lasso_regression_matches_enumeration():
 )
 def test_diabetes_inclusion_for_every_seed(tolerance, stated):
     data = pytest.importorskip("sklearn.datasets").load_diabetes()
-    exact, gaps = diabetes_gaps(10 * data.data, data.target - data.target.mean(), tolerance, range(10))
+    exact, gaps = diabetes_gaps(
+        10 * data.data, data.target - data.target.mean(), tolerance, range(10)
+    )
     print(f"\ntolerance {tolerance}: exact {exact.round(2)}, largest gap {max(gaps):.3f}")
     assert exact[[2, 3, 8]] == pytest.approx(stated, abs=0.015)
     assert max(gaps) < 0.05

@@ -76,7 +76,9 @@ def gene_truth(links):
 
 
 def published_truth(folder, network):
-    truth = pd.read_csv(folder / "grn4" / "truth.csv").query("net == @network and source != 'basal'")
+    truth = pd.read_csv(folder / "grn4" / "truth.csv").query(
+        "net == @network and source != 'basal'"
+    )
     return {f"a[{row.source},{row.target}]": row.strength for row in truth.itertuples()}
 
 

@@ -18,11 +18,9 @@ from crnlang.inference.sling.laplace import Mode
 from crnlang.inference.sling.neighbours import Births, soften
 from crnlang.inference.sling.space import BINS, SIDES, Space
 
-MAX_CHARTS = 40
 FREEDOM = 10.0  # Of the Student laws, whose tails cover a posterior that is not quite normal.
-_CHART_HORIZON = 10.0  # In log evidence, below the best.
 _FLATTENING = 0.7  # The power of the evidence that weights a chart, since it is only an estimate.
-_LARGEST_GAIN = 1.5  # A link that helps more has a chart of its own.
+_LARGEST_GAIN = 3.0  # A link that helps more has a chart of its own.
 _PRIOR_SHARE = 0.02
 
 
@@ -42,9 +40,7 @@ class Atlas:
 
     @classmethod
     def of(cls, space: Space, modes: Sequence[tuple[Mode, Births]]) -> "Atlas":
-        ranked = sorted(modes, key=lambda pair: -pair[0].evidence)[:MAX_CHARTS]
-        least = ranked[0][0].evidence - _CHART_HORIZON
-        charts = [_chart(space, mode, births) for mode, births in ranked if mode.evidence >= least]
+        charts = [_chart(space, mode, births) for mode, births in modes]
         log_weight, *rest = (np.array(part) for part in zip(*charts, strict=True))
         return cls(space, special.log_softmax(_FLATTENING * log_weight), *rest)
 
@@ -70,7 +66,7 @@ class Atlas:
         return self._assemble(charts, standard, self._draw_outside(rng, charts))
 
     def refresh(
-        self, rng: np.random.Generator, particles: Floats, charts: Ints, share: float, turn: Floats
+        self, rng: np.random.Generator, particles: Floats, charts: Ints, share: Floats, turn: Floats
     ) -> Floats:
         """Redraw a `share` of the links outside the core, and rotate the core towards a new draw.
 
@@ -82,7 +78,7 @@ class Atlas:
         scales = np.sqrt((FREEDOM + (standard**2).sum(axis=1)) / rng.chisquare(freedom))
         fresh = scales[:, None] * rng.standard_normal(standard.shape)
         standard = np.sqrt(1 - turn**2)[:, None] * standard + turn[:, None] * fresh
-        redrawn = rng.random(particles.shape) < share
+        redrawn = rng.random(particles.shape) < share[:, None]
         outside = np.where(redrawn, self._draw_outside(rng, charts), particles)
         return self._assemble(charts, standard, outside)
 
@@ -141,17 +137,21 @@ def _chart(space: Space, mode: Mode, births: Births) -> tuple[Floats | float, ..
     log_norm += np.log(whitener[block].diagonal()).sum() - count / 2 * math.log(FREEDOM * math.pi)
     shift = np.zeros((2 * space.size, space.size))
     shift[np.ix_(2 * births.columns + births.sides, mode.free)] = births.shift
-    shares = _shares(space, births)
+    shares = _shares(space, mode, births)
     log_weight = mode.evidence - np.log(shares[signs == 0, 0]).sum()
     return log_weight, signs, space.coordinates(particle), root, whitener, log_norm, shift, shares
 
 
-def _shares(space: Space, births: Births) -> Floats:
+def _shares(space: Space, mode: Mode, births: Births) -> Floats:
     edges = space.bin_edges[births.columns, births.sides]
     sizes = np.exp((edges[:, 1:] + edges[:, :-1]) / 2)
-    gains = -births.slope[:, None] * sizes - births.curvature[:, None] * sizes**2 / 2
+    # A link that takes over another term's work can take no more than all of it. That is one guess
+    # at its effect, and the plain size is the other.
+    takeover = (-births.shift * space.logged[mode.free]).max(axis=1, initial=0)[:, None]
+    effects = np.array([sizes, sizes / (1 + takeover * sizes)])
+    gains = -births.slope[:, None] * effects - births.curvature[:, None] * effects**2 / 2
+    factors = np.exp(np.minimum(gains, _LARGEST_GAIN)).mean(axis=0) + _PRIOR_SHARE
     slab = space.bin_mass.copy()
-    factors = np.exp(np.minimum(gains, _LARGEST_GAIN)) + _PRIOR_SHARE
     slab[births.columns, births.sides] *= factors
     shares = np.column_stack([space.spike_mass, slab.reshape(space.size, -1)]) + 1e-300
     return np.asarray(shares / shares.sum(axis=1, keepdims=True))

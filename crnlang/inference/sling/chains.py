@@ -99,13 +99,14 @@ class Guide:
         self._seen = chains.particles.copy()
         self._parts = atlas.log_parts(self._seen)
         self._proposed = self._accepted = 0
+        self._boldness = 0.5  # How much of a state `refresh` typically renews.
 
     def moves(self) -> list[Move]:
         """Some need no atlas, to reach what the search missed; most, if it has served badly."""
         plain, guided = self.chains.plain_moves(), [self.jump, self.refresh]
         if self._accepted < _USEFUL_ACCEPTANCE * self._proposed:
             return [*plain, *guided]
-        return [move for own in plain for move in (*guided, *guided, own)]
+        return [move for own in plain for move in (*guided * 3, own)]
 
     def jump(self) -> None:
         self._catch_up()
@@ -116,9 +117,11 @@ class Guide:
         rng, links = self.chains.rng, len(self.chains.space.links)
         top = self._parts.max(axis=1, keepdims=True)
         charts = pick(rng, np.exp(self._parts - np.where(np.isfinite(top), top, 0)))
-        share = math.exp(rng.uniform(math.log(2 / max(links, 4)), math.log(0.7)))
-        turn = np.exp(rng.uniform(math.log(0.1), 0, len(charts)))
-        self._consider(self.atlas.refresh(rng, self._seen, charts, share, turn))
+        boldness = np.minimum(self._boldness * np.exp(rng.uniform(-0.7, 0.7, (2, len(charts)))), 1)
+        share, turn = np.maximum(boldness[0], 1 / max(links, 1)), boldness[1]
+        accepted = self._consider(self.atlas.refresh(rng, self._seen, charts, share, turn))
+        if self.chains.tuning:
+            self._boldness = min(self._boldness * math.exp(accepted.mean() - 0.4), 1.0)
 
     def _catch_up(self) -> None:
         changed = (self._seen != self.chains.particles).any(axis=1)
@@ -126,7 +129,7 @@ class Guide:
             self._seen[changed] = self.chains.particles[changed]
             self._parts[changed] = self.atlas.log_parts(self._seen[changed])
 
-    def _consider(self, particles: Floats) -> None:
+    def _consider(self, particles: Floats) -> Bools:
         valid = np.isfinite(particles).all(axis=1) & np.isfinite(self._parts).any(axis=1)
         particles = np.where(valid[:, None], particles, self._seen)
         parts = self.atlas.log_parts(particles)
@@ -137,3 +140,4 @@ class Guide:
         self._seen[accepted], self._parts[accepted] = particles[accepted], parts[accepted]
         self._proposed += len(accepted)
         self._accepted += int(accepted.sum())
+        return accepted

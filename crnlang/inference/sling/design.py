@@ -115,7 +115,9 @@ def _cool(chains: Chains, schedule: tuple[float, ...], steps: int, context: Cont
     for stage in range(_STAGES):
         if stage and chains.goal.mean() < _ENOUGH_AT_GOAL:
             tolerance *= _COOLING
-        burn(chains, chains.plain_moves(), [Loss.of_tolerance(tolerance)], steps // _STAGES, context)
+        burn(
+            chains, chains.plain_moves(), [Loss.of_tolerance(tolerance)], steps // _STAGES, context
+        )
     return tolerance
 
 

@@ -70,7 +70,11 @@ class BatchFunction:
             table = np.asarray(results, dtype=np.float64)
         except (TypeError, ValueError):
             table = np.empty(0)
-        if table.shape[:1] != (count,) or not table.size or self._shape not in (None, table.shape[1:]):
+        if (
+            table.shape[:1] != (count,)
+            or not table.size
+            or self._shape not in (None, table.shape[1:])
+        ):
             raise OptionError(
                 "the distance function must return a number, or errors in an array of one shape"
                 + (", for each row" if self._vectorized else ""),

@@ -8,12 +8,12 @@ import numpy as np
 from crnlang.arrays import Floats, Ints
 from crnlang.inference.sling.curvature import Point, Slopes, free_slopes
 from crnlang.inference.sling.space import Space
-from crnlang.inference.sling.targets import Target
+from crnlang.inference.sling.targets import Scores, Target
 
 MAX_ITERATIONS = 30
 CONVERGED = 0.15  # A gain in log posterior that is not worth another step.
 LONGEST_STEP = 1.5  # In any one coordinate, on the log scale or in prior SDs.
-_DAMPINGS = ((0.0,), (0.003, 0.05, 0.5), (5.0, 50.0))  # Tried in turn, relative to the curvature.
+_DAMPINGS = ((0.0, 0.003, 0.1), (1.0, 10.0, 100.0))  # Tried in turn, relative to the curvature.
 
 
 @dataclass(frozen=True)
@@ -36,27 +36,50 @@ def fit_topology(space: Space, target: Target, start: Floats, worth: float) -> M
     """
     present = ~space.absent(start)
     free = np.flatnonzero(present)
-    point, height = _best_of(space, target, space.clip(start, present)[None])
+    first = space.clip(start, present)[None]
+    point, height = _highest(space, target, first, target.score(first))
     if not math.isfinite(height):
         return None
     for iteration in range(MAX_ITERATIONS):
         mode, pull = _approximate(space, target, point, free, height)
         movable = _movable(space, mode, pull)
-        promise = pull @ _solve(mode.precision, pull, movable, 0.0) / 2
+        promise = pull @ _solve(mode, pull, movable, 0.0) / 2
         if promise < CONVERGED or (iteration and mode.evidence + 2 * promise < worth):
             break
-        for dampings in _DAMPINGS:
-            trials = [_step(space, mode, _solve(mode.precision, pull, movable, d)) for d in dampings]
-            point, height = _best_of(space, target, space.clip(np.array(trials), present))
-            if height > mode.height:
-                break
+        point, height = _advance(space, target, mode, pull, movable)
         if not height > mode.height + CONVERGED / 3:
             break
     return mode
 
 
-def _best_of(space: Space, target: Target, particles: Floats) -> tuple[Point, float]:
-    scores = target.score(particles)
+def _advance(
+    space: Space, target: Target, mode: Mode, pull: Floats, movable: Ints
+) -> tuple[Point, float]:
+    """The best of several damped steps, each also bent back onto the floor of a curved valley."""
+    present, origin = ~space.absent(mode.point.particle), mode.point.residuals
+    for dampings in _DAMPINGS:
+        steps = np.array([_limited(space, mode, _solve(mode, pull, movable, d)) for d in dampings])
+        trials = space.clip(shifted(space, mode.point.particle, mode.free, steps), present)
+        scores = target.score(trials)
+        best = _highest(space, target, trials, scores)
+        promise = steps[0] @ pull - steps[0] @ mode.precision @ steps[0] / 2
+        if origin is not None and best[1] < mode.height + 0.7 * promise:
+            # Geodesic acceleration (Transtrum and Sethna 2012): undo what was not linear.
+            errors = np.nan_to_num(scores.residuals - origin - steps @ mode.slopes.change)
+            pulls = -mode.weight * errors @ mode.slopes.change.T
+            bends = [_solve(mode, p, movable, d) for p, d in zip(pulls, dampings, strict=True)]
+            steps += [_limited(space, mode, bend) for bend in bends]
+            trials = space.clip(shifted(space, mode.point.particle, mode.free, steps), present)
+            bent = _highest(space, target, trials, target.score(trials))
+            best = max(best, bent, key=lambda pair: pair[1])
+        if best[1] > mode.height:
+            break
+    return best
+
+
+def _highest(
+    space: Space, target: Target, particles: Floats, scores: Scores
+) -> tuple[Point, float]:
     heights = space.log_prior(particles) - target.loss(scores.misfit)
     best = int(heights.argmax())
     return Point.pick(particles, scores, best), float(heights[best])
@@ -84,26 +107,26 @@ def _approximate(
 def _movable(space: Space, mode: Mode, pull: Floats) -> Ints:
     """The free coordinates that are not pressed against a bound."""
     particle = mode.point.particle
-    nudged = _step(space, mode, 1e-5 * np.sign(pull) * np.minimum(space.spread[mode.free], 1))
+    nudge = 1e-5 * np.sign(pull) * np.minimum(space.spread[mode.free], 1)
+    nudged = shifted(space, particle, mode.free, nudge)
     return np.flatnonzero((space.clip(nudged, ~space.absent(particle)) == nudged)[mode.free])
 
 
-def _solve(precision: Floats, pull: Floats, movable: Ints, damping: float) -> Floats:
-    block = precision[np.ix_(movable, movable)]
+def _solve(mode: Mode, pull: Floats, movable: Ints, damping: float) -> Floats:
+    block = mode.precision[np.ix_(movable, movable)]
     step = np.zeros(len(pull))
     step[movable] = np.linalg.solve(block + damping * np.diag(block.diagonal()), pull[movable])
     return step
 
 
-def _step(space: Space, mode: Mode, step: Floats) -> Floats:
+def _limited(space: Space, mode: Mode, step: Floats) -> Floats:
     units = np.where(space.logged, 1.0, space.spread)[mode.free]
-    longest = np.abs(step / units).max(initial=LONGEST_STEP)
-    return shifted(space, mode.point.particle, mode.free, step * (LONGEST_STEP / longest))
+    return np.asarray(step * LONGEST_STEP / np.abs(step / units).max(initial=LONGEST_STEP))
 
 
-def shifted(space: Space, particle: Floats, free: Ints, step: Floats) -> Floats:
-    """`particle` with `step` added to its free coordinates."""
-    moved = particle.copy()
-    logged = space.logged[free]
-    moved[free] = np.where(logged, moved[free] * np.exp(step * logged), moved[free] + step)
+def shifted(space: Space, particle: Floats, free: Ints, steps: Floats) -> Floats:
+    """`particle` with a step, or each row of steps, added to its free coordinates."""
+    moved = np.tile(particle, (*steps.shape[:-1], 1))
+    logged, values = space.logged[free], particle[free]
+    moved[..., free] = np.where(logged, values * np.exp(steps * logged), values + steps)
     return moved

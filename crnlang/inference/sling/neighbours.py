@@ -17,7 +17,9 @@ from crnlang.inference.sling.space import SIDES, Space
 from crnlang.inference.sling.targets import Target
 
 WEAK = 1.0  # A link that lowers the loss by less is left to the chains, and has no mode of its own.
+CLUTTER = 3.0  # How far a link that does not earn its place puts a topology down the queue.
 SWAPS_PER_LINK = 3
+_LEAP_DEPTHS = (0.2, 0.45)  # Down from the bound, as shares of the slab.
 _OPTIMISM = 0.5  # The share of a predicted rise in loss that is believed: far steps predict badly.
 
 
@@ -58,27 +60,63 @@ def soften(shift: Floats, logged: Floats) -> Floats:
 def candidates(space: Space, mode: Mode, births: Births) -> Iterator[Candidate]:
     sizes, gains, occam = _best_births(space, births, births.slope, births.curvature)
     for birth in np.flatnonzero(gains > WEAK):
-        particle = _changed(space, mode, births.shift[birth] * sizes[birth])
-        particle[births.columns[birth]] = SIDES[births.sides[birth]] * sizes[birth]
-        yield Candidate(mode.evidence + gains[birth] + occam[birth], particle)
+        particle = born(space, mode, births, int(birth), sizes[birth])
+        change = gains[birth] + occam[birth]
+        yield Candidate(mode.evidence + change - CLUTTER * (change < 0), particle)
     covariance = np.linalg.inv(mode.precision)
     for link in np.flatnonzero(space.is_link[mode.free]):
         yield from _without(space, mode, births, int(link), covariance[link])
 
 
+def leaps(space: Space, target: Target, mode: Mode, births: Births) -> Iterator[Candidate]:
+    """Try each absent link at large sizes, where it may help although a small one does not."""
+    if not len(births.columns):
+        return
+    least, most = _size_limits(space, births.columns, births.sides)
+    sizes = np.array([most * (least / most) ** depth for depth in _LEAP_DEPTHS])
+    trials = np.array(
+        [[born(space, mode, births, *own) for own in enumerate(row)] for row in sizes]
+    )
+    scores = target.score(trials.reshape(-1, space.size))
+    misfit, refits = scores.misfit, np.zeros((sizes.size, len(mode.free)))
+    if scores.residuals is not None:
+        pulls = np.nan_to_num(scores.residuals - mode.point.residuals) @ mode.slopes.change.T
+        refits = -np.linalg.solve(mode.precision, mode.weight * pulls.T).T
+        misfit = misfit + (refits * pulls).sum(axis=1) / 2
+        misfit = np.maximum(misfit, scores.misfit - (scores.residuals**2).sum(axis=1) / 2)
+    rises = (target.loss(misfit) - target.loss(np.array(mode.point.misfit))).reshape(sizes.shape)
+    masses = space.bin_mass[births.columns, births.sides, -2] / space.spike_mass[births.columns]
+    for birth, row in enumerate(rises.argmin(axis=0)):
+        rise = rises[row, birth]
+        if abs(rise) > WEAK:
+            believed = rise if rise < 0 else 2 * math.sqrt(rise) + CLUTTER
+            yield Candidate(mode.evidence + math.log(masses[birth]) - believed, trials[row, birth])
+
+
+def born(space: Space, mode: Mode, births: Births, birth: int, size: float) -> Floats:
+    particle = _changed(space, mode, births.shift[birth] * size)
+    particle[births.columns[birth]] = SIDES[births.sides[birth]] * size
+    return particle
+
+
+def killed(space: Space, mode: Mode, link: int) -> Floats:
+    """The mode without its `link`-th free parameter. To first order, that is -1 in its log."""
+    covariance = np.linalg.inv(mode.precision)[link]
+    particle = _changed(space, mode, -covariance / covariance[link])
+    particle[mode.free[link]] = 0
+    return particle
+
+
 def _without(
     space: Space, mode: Mode, births: Births, link: int, covariance: Floats
 ) -> Iterator[Candidate]:
-    """The death of a link, and its best swaps. To first order, a death is a step of -1 in its log."""
+    """The death of a link, and its best swaps."""
     column, variance = mode.free[link], covariance[link]
     cost = 1 / (2 * variance)
     density = space.log_densities(mode.point.particle[None])[0, column]
     refund = math.log(space.spike_mass[column] / math.sqrt(2 * math.pi * variance)) - density
-    dying = -covariance / variance
-    particle = _changed(space, mode, dying)
-    particle[column] = 0
-    yield Candidate(mode.evidence + refund - _OPTIMISM * cost, particle)
-    overlap = births.shift[:, link]
+    yield Candidate(mode.evidence + refund - _OPTIMISM * cost, killed(space, mode, link))
+    dying, overlap = -covariance / variance, births.shift[:, link]
     slope, curvature = births.slope + overlap / variance, births.curvature + overlap**2 / variance
     sizes, gains, occam = _best_births(space, births, slope, curvature)
     for birth in np.argsort(-gains - occam, kind="stable")[:SWAPS_PER_LINK]:

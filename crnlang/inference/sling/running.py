@@ -60,7 +60,9 @@ def find_designs(
     table["goal"] = table.index >= draws
     table["minimal"] = table.index.isin(draws + np.flatnonzero(designs.minimal))
     table = table.sort_values(
-        ["minimal", "goal", "links", "distance"], ascending=[False, False, True, True], kind="stable"
+        ["minimal", "goal", "links", "distance"],
+        ascending=[False, False, True, True],
+        kind="stable",
     )
     found = {
         "links": tables.link_table(space, parameters, sample),

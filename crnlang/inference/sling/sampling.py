@@ -2,21 +2,19 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from crnlang.arrays import Bools, Floats, Ints
 from crnlang.errors import RunError
 from crnlang.inference.protocols import Context, Options
-from crnlang.inference.sling.atlas import MAX_CHARTS, Atlas
+from crnlang.inference.sling.atlas import Atlas
 from crnlang.inference.sling.chains import Chains, Guide, Move
-from crnlang.inference.sling.search import Search
 from crnlang.inference.sling.space import Space
+from crnlang.inference.sling.survey import survey
 from crnlang.inference.sling.targets import Budget, Loss, Problem, Target
 
-# Where each stage ends at the latest, as a share of the budget.
-_SEARCH_ENDS, _CHARTING_ENDS = 0.4, 0.55
 _BURN_IN = 0.2  # Of the chains' steps; twice that without an atlas to start from.
 _STAGES = 12
 
@@ -35,15 +33,9 @@ class Sample:
 def sample_posterior(
     space: Space, problem: Problem, budget: Budget, options: Options, context: Context
 ) -> Sample:
-    target = Target(problem.scorer, problem.loss, budget, problem.step or 0.0)
+    target, atlas = survey(space, problem, budget, context)
     rng = context.stream.child("chains").generator()
-    count = chain_count(budget.limit // (60 * space.size), options.draws)
-    atlas = None
-    if problem.step:
-        modes = _recall_modes(space, target, context)
-        if len(modes) and problem.refine:
-            target = replace(target, scorer=problem.refine(modes[0]))
-        atlas = _chart(space, target, modes, context)
+    count = chain_count(budget.limit // (28 * space.size), options.draws)
     target = target.journaled(context, "chains")
     starts, heat = choose_starts(space, target, count, atlas, rng)
     chains = Chains(space, target, starts, rng)
@@ -100,7 +92,9 @@ def record(
     labels = np.arange(len(misfit)) // len(kept)
     if not np.isfinite(misfit).all():
         raise_for_failures(chains.target.budget)
-    return Sample(particles[:draws], misfit[:draws], goal[:draws], labels[:draws], len(kept) < length)
+    return Sample(
+        particles[:draws], misfit[:draws], goal[:draws], labels[:draws], len(kept) < length
+    )
 
 
 def raise_for_failures(budget: Budget) -> None:
@@ -109,54 +103,6 @@ def raise_for_failures(budget: Budget) -> None:
         f"({budget.failed:,} of {budget.used:,} evaluations failed)",
         help="check that the model runs at typical values, and narrow the priors to where it does",
     )
-
-
-def _recall_modes(space: Space, target: Target, context: Context) -> Floats:
-    """The best modes' particles, best first. The journal keeps their cost in a last row."""
-    budget = target.budget
-
-    def compute() -> Floats:
-        spent = replace(budget)
-        modes = _search(space, replace(target, budget=spent), context)
-        counts = np.array([spent.used, spent.failed])
-        return np.concatenate([counts, modes.ravel()])
-
-    stored = context.journal.recall(context.stream.child("search"), compute)
-    budget.used, budget.failed = int(stored[0]), int(stored[1])
-    return stored[2:].reshape(-1, space.size)
-
-
-def _search(space: Space, target: Target, context: Context) -> Floats:
-    rng, budget = context.stream.child("search").generator(), target.budget
-    search = Search(space, target)
-
-    def finished() -> bool:
-        context.progress("searching topologies", min(budget.used / budget.limit / _SEARCH_ENDS, 1))
-        return budget.past(_SEARCH_ENDS)
-
-    # From no links at all; then, while the budget lasts, from good draws of the prior.
-    for attempt in range(1 + 2 * len(space.links)):
-        pool = space.draw(rng, min(4 * space.size, 1 + budget.limit // 100))
-        pool[:, space.is_link] *= attempt > 0
-        pool[space.absent(pool)] = 0
-        search.visit(pool[target.loss(target.score(pool).misfit).argmin()])
-        search.run(finished)
-        if finished():
-            break
-    ranked = sorted(search.expanded.values(), key=lambda pair: -pair[0].evidence)
-    return np.array([mode.point.particle for mode, _ in ranked[:MAX_CHARTS]])
-
-
-def _chart(space: Space, target: Target, modes: Floats, context: Context) -> Atlas | None:
-    """Fit the modes again, since the scorer may have been refined, and look around them."""
-    search = Search(space, target)
-    for done, particle in enumerate(modes):
-        if done and target.budget.past(_CHARTING_ENDS):
-            break
-        context.progress("charting modes", done / len(modes))
-        search.chart(particle)
-    search.run(lambda: target.budget.past(_CHARTING_ENDS))
-    return Atlas.of(space, list(search.expanded.values())) if search.expanded else None
 
 
 def choose_starts(

@@ -4,21 +4,24 @@ import heapq
 import itertools
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from crnlang.arrays import Floats
+from crnlang.inference.sling import neighbours
 from crnlang.inference.sling.laplace import Mode, fit_topology
-from crnlang.inference.sling.neighbours import WEAK, Births, candidates, screen_births
+from crnlang.inference.sling.neighbours import CLUTTER, WEAK, Births, Candidate
 from crnlang.inference.sling.space import Space
 from crnlang.inference.sling.targets import Target
 
-HORIZON = 14.0  # How far below the best log evidence the search still looks.
+HORIZON = 10.0  # How far below the best log evidence the search still looks.
 FITS_PER_TOPOLOGY = 2  # A second start, from another neighbour, often finds a better mode.
+_REPLACEMENTS = 2  # Fitted for each link of the best topology, however poor they look.
 
 
 class Search:
-    """A queue of topologies to fit and of modes to expand, most promising first."""
+    """A queue of jobs, each ranked by the log evidence that it is expected to reach."""
 
     def __init__(self, space: Space, target: Target) -> None:
         self.space, self.target = space, target
@@ -26,65 +29,114 @@ class Search:
         self.modes: dict[bytes, Mode] = {}
         self.expanded: dict[bytes, tuple[Mode, Births]] = {}
         self._attempts: dict[bytes, int] = {}
-        self._queue: list[tuple[float, int, Floats | Mode]] = []
+        self._queue: list[tuple[float, int, Callable[[], object]]] = []
         self._tickets = itertools.count()
-
-    def visit(self, start: Floats) -> None:
-        """Fit the topology of `start`, whatever is predicted or known of it."""
-        key = self._key(start)
-        self._attempts[key] = self._attempts.get(key, 0) + 1
-        mode = fit_topology(self.space, self.target, start, self.best - HORIZON)
-        known = self.modes.get(key)
-        if mode is None or (known and mode.height < known.height + 0.5):
-            return
-        self.modes[key] = mode
-        self.best = max(self.best, mode.evidence)
-        idle = self._idle_links(mode)
-        if len(idle):
-            pruned = mode.point.particle.copy()
-            pruned[idle] = 0
-            self._push(mode.evidence + 1, pruned)
-        self._push(mode.evidence, mode)
-
-    def chart(self, start: Floats) -> None:
-        """Fit the topology of `start`, and expand it at once."""
-        self.visit(start)
-        mode = self.modes.get(self._key(start))
-        if mode and mode.evidence > self.best - HORIZON:
-            self._expand(mode)
 
     def run(self, finished: Callable[[], bool]) -> None:
         while self._queue and not (self.expanded and finished()):
-            priority, _, item = heapq.heappop(self._queue)
-            if -priority < self.best - HORIZON:
-                return
-            if isinstance(item, Mode):
-                self._expand(item)
-            elif self._worth_fitting(item, -priority):
-                self.visit(item)
+            rank, _, job = heapq.heappop(self._queue)
+            if -rank > self.best - HORIZON:
+                job()
 
-    def _worth_fitting(self, start: Floats, predicted: float) -> bool:
+    def visit(self, start: Floats, patient: bool = False) -> Mode | None:
+        """Fit the topology of `start`, and give its best mode so far.
+
+        Unless it is `patient`, a fit stops once it plainly cannot compete.
+        """
         key = self._key(start)
+        self._attempts[key] = self._attempts.get(key, 0) + 1
+        worth = -math.inf if patient else self.best - HORIZON
+        mode, known = fit_topology(self.space, self.target, start, worth), self.modes.get(key)
+        if mode is None or (known and mode.height < known.height + 0.5):
+            return known
+        self.modes[key] = mode
+        self.best = max(self.best, mode.evidence)
+        idle = self._idle_links(mode)
+        if idle:
+            pruned = mode.point.particle.copy()
+            pruned[idle] = 0
+            self._offer(Candidate(mode.evidence + 1, pruned))
+        self._push(mode.evidence - CLUTTER * self._is_cluttered(mode), partial(self._expand, mode))
+        return mode
+
+    def chart(self, start: Floats) -> None:
+        """Fit the topology of `start`, and expand it at once."""
+        mode = self.visit(start)
+        if mode and mode.evidence > self.best - HORIZON:
+            self._expand(mode)
+
+    def leaders(self, count: int, horizon: float) -> Floats:
+        """The particles of the best modes, but for those that only add a weak link to another."""
+        near = (mode for mode in self.modes.values() if mode.evidence > self.best - horizon)
+        ranked = sorted(near, key=lambda mode: -mode.evidence)
+        kept = [mode.point.particle for mode in ranked if not self._is_cluttered(mode)]
+        return np.reshape(kept[:count], (-1, self.space.size))
+
+    def _try(self, candidate: Candidate) -> None:
+        key = self._key(candidate.particle)
         known = self.modes.get(key)
-        tried_enough = self._attempts.get(key, 0) >= FITS_PER_TOPOLOGY
-        return not tried_enough and (known is None or predicted > known.evidence + 5)
+        if self._attempts.get(key, 0) < FITS_PER_TOPOLOGY and (
+            known is None or candidate.evidence > known.evidence + 5
+        ):
+            self.visit(candidate.particle)
 
     def _expand(self, mode: Mode) -> None:
         key = self._key(mode.point.particle)
-        if self.modes[key] is mode and self.expanded.get(key, (None,))[0] is not mode:
-            births = screen_births(self.space, self.target, mode)
-            self.expanded[key] = mode, births
-            for candidate in candidates(self.space, mode, births):
-                self._push(candidate.evidence, candidate.particle)
+        if self.modes[key] is not mode or self.expanded.get(key, (None,))[0] is mode:
+            return
+        births = neighbours.screen_births(self.space, self.target, mode)
+        self.expanded[key] = mode, births
+        for candidate in neighbours.candidates(self.space, mode, births):
+            self._offer(candidate)
+        if mode.evidence == self.best:  # Larger changes are dear, so only a leader gets them.
+            self._push(mode.evidence, partial(self._leap, mode, births))
+            for link in np.flatnonzero(self.space.is_link[mode.free]):
+                self._push(mode.evidence - 1, partial(self._replace, mode, int(link)))
+
+    def _leap(self, mode: Mode, births: Births) -> None:
+        for candidate in neighbours.leaps(self.space, self.target, mode, births):
+            self._offer(candidate)
+
+    def _replace(self, mode: Mode, link: int) -> None:
+        """Refit without a link, and then with the best others in its place."""
+        if mode.evidence < self.best - 2:
+            return
+        start = neighbours.killed(self.space, mode, link)
+        base = self.visit(start, patient=True)
+        if base is None:
+            return
+        births = neighbours.screen_births(self.space, self.target, base)
+        found = [
+            *neighbours.candidates(self.space, base, births),
+            *neighbours.leaps(self.space, self.target, base, births),
+        ]
+        tried = 0
+        for candidate in sorted(found, key=lambda candidate: -candidate.evidence):
+            if tried < _REPLACEMENTS and self._key(candidate.particle) not in self.modes:
+                tried += 1
+                self.visit(candidate.particle)
 
     def _idle_links(self, mode: Mode) -> list[int]:
         """The links whose removal, with nothing refitted, hardly changes the loss."""
         idle = mode.weight * (mode.slopes.hessian.diagonal() / 2 - mode.slopes.gradient) < WEAK
         return list(mode.free[idle & self.space.is_link[mode.free]])
 
-    def _push(self, priority: float, item: Floats | Mode) -> None:
-        if priority > self.best - HORIZON:
-            heapq.heappush(self._queue, (-priority, next(self._tickets), item))
+    def _is_cluttered(self, mode: Mode) -> bool:
+        """Whether the topology is known to be better off without one of its links."""
+        for link in mode.free[self.space.is_link[mode.free]]:
+            smaller = self.modes.get(
+                self._key(mode.point.particle * (np.arange(self.space.size) != link))
+            )
+            if smaller and smaller.evidence > mode.evidence:
+                return True
+        return False
+
+    def _offer(self, candidate: Candidate) -> None:
+        self._push(candidate.evidence, partial(self._try, candidate))
+
+    def _push(self, evidence: float, job: Callable[[], object]) -> None:
+        if evidence > self.best - HORIZON:
+            heapq.heappush(self._queue, (-evidence, next(self._tickets), job))
 
     def _key(self, particle: Floats) -> bytes:
         signs = np.sign(particle) * ~self.space.absent(particle)

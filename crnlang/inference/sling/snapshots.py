@@ -32,20 +32,19 @@ from crnlang.model.network import Model
 from crnlang.observations import Observations
 from crnlang.streams import Stream
 
-CELLS = 1024  # Simulated for each particle, over all groups.
+CELLS = 512  # Simulated for each particle, over all groups.
 _LEAST_CELLS = 256  # For each group.
 _ANCHOR_FACTOR = 32  # How many times more cells measure the frozen error.
-_LEFT_AFTER_ANCHORING = 0.2  # The share of its variance that returns as the parameters move on.
+_LEFT_AFTER_ANCHORING = 0.1  # The share of its variance that returns as the parameters move on.
 _FREEDOM = 50  # Of the Student law of the summaries: a poor fit widens the posterior.
+# Towards independent summaries. Far from a fit, heeding their correlations makes a model that lacks
+# two links look worse for gaining one of them.
+_ROUGH_SHRINKAGE, _FINE_SHRINKAGE = 0.3, 0.01
 _COARSEST = 50  # Langevin steps up to the last time.
 _HALVINGS = 6
 _STEP_BIAS = 0.15  # What halving the step may do to a mean or an SD, in SDs.
 _MAX_EVENTS = 1_000_000
 _VALUES_PER_PART = 1 << 16
-import os
-
-_LEFT_AFTER_ANCHORING=float(os.environ.get("LEFT",_LEFT_AFTER_ANCHORING)); _FREEDOM=float(os.environ.get("NU",_FREEDOM)); CELLS=int(os.environ.get("CELLS",CELLS))
-MIX=float(os.environ.get("MIX",0.5))
 
 
 @dataclass(frozen=True)
@@ -74,7 +73,9 @@ class Summariser:
         return np.split(values, np.cumsum([len(group.cells) for group in self.groups])[:-1], axis=1)
 
     def __call__(self, particles: Floats) -> list[Floats]:
-        per_particle = sum(len(group.cells) * len(group.moments.scaling.origin) for group in self.groups)
+        per_particle = sum(
+            len(group.cells) * len(group.moments.scaling.origin) for group in self.groups
+        )
         size = min(max(_VALUES_PER_PART // per_particle, 1), -(-len(particles) // self.workers))
         parts = [particles[part] for part in slices(len(particles), size)]
         results = map_threads(self._summarise, parts, self.workers)
@@ -97,7 +98,9 @@ class Snapshots:
     def summariser(self, step: float | None, factor: int = 1) -> Summariser:
         """With `factor` times the usual cells, which are then independent of the usual ones."""
         settings = Settings(_MAX_EVENTS, step, common_noise=True)
-        groups = [replace(g, cells=_spread(len(g.rows), factor * len(g.cells))) for g in self.groups]
+        groups = [
+            replace(g, cells=_spread(len(g.rows), factor * len(g.cells))) for g in self.groups
+        ]
         predictor = Predictor(self._model, self._data, settings)
         stream = self._context.stream.child("cells", factor)
         return Summariser(groups, predictor, stream, self._context.workers)
@@ -105,7 +108,9 @@ class Snapshots:
     def predict(self, particles: Floats, rows: Ints, stream: Stream, workers: int) -> Floats:
         """New data sets, each with noise of its own."""
         settings = Settings(_MAX_EVENTS, self._step and self._step / 2)
-        return Predictor(self._model, self._data, settings).predict(particles, rows, stream, workers)
+        return Predictor(self._model, self._data, settings).predict(
+            particles, rows, stream, workers
+        )
 
     def settle_step(self, particles: Floats) -> None:
         """Halve the Langevin step until that no longer matters at any of `particles`."""
@@ -116,7 +121,9 @@ class Snapshots:
         coarse = self._outline(step, particles)
         for _ in range(_HALVINGS):
             fine = self._outline(step / 2, particles)
-            allowed = (_STEP_BIAS + 3 * (2 / _LEAST_CELLS / 4) ** 0.5) * fine[1] + 1e-4 * abs(fine[0])
+            allowed = (_STEP_BIAS + 3 * (2 / _LEAST_CELLS / 4) ** 0.5) * fine[1] + 1e-4 * abs(
+                fine[0]
+            )
             if (np.abs(coarse - fine) <= allowed).all():
                 self._step = step
                 return
@@ -132,7 +139,7 @@ class Snapshots:
     def first_scorer(self) -> Scorer:
         shares = [1 / len(group.rows) + 1 / len(group.cells) for group in self.groups]
         weights = [
-            whitener(group.covariance, len(group.rows)) / share**0.5
+            whitener(group.covariance, len(group.rows), _ROUGH_SHRINKAGE) / share**0.5
             for group, share in zip(self.groups, shares, strict=True)
         ]
         wanted = [group.observed for group in self.groups]
@@ -160,9 +167,11 @@ class Snapshots:
         means, weights = [], []
         for group, table in zip(large.groups, tables, strict=True):
             means.append(group.moments.means(table, group.cells)[0])
-            covariance = (1-MIX)*group.covariance + MIX*group.moments.covariance(table[0], group.cells)
-            share = 1 / len(group.rows) + (1 + _LEFT_AFTER_ANCHORING * _ANCHOR_FACTOR) / len(group.cells)
-            weights.append(whitener(covariance, 4 * len(group.rows)) / share**0.5)
+            covariance = (group.covariance + group.moments.covariance(table[0], group.cells)) / 2
+            share = 1 / len(group.rows) + (1 + _LEFT_AFTER_ANCHORING * _ANCHOR_FACTOR) / len(
+                group.cells
+            )
+            weights.append(whitener(covariance, 4 * len(group.rows), _FINE_SHRINKAGE) / share**0.5)
         frozen = zip(self.groups, means, self.summariser(self._step)(particle[None]), strict=True)
         wanted = [group.observed + small[0] - accurate for group, accurate, small in frozen]
         if not np.isfinite(np.concatenate(wanted)).all():

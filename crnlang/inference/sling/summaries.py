@@ -11,7 +11,6 @@ from crnlang.observations import Observations
 LEAST_GROUP = 40  # Rows that share a time and inputs. Rarer conditions are pooled.
 MAX_GROUPS = 24
 _ROWS_PER_SUMMARY = 4  # With fewer, the summaries' covariance is too noisy to invert.
-_SHRINKAGE = 0.01
 
 
 def group_rows(data: Observations) -> list[tuple[Ints, Floats]]:
@@ -142,12 +141,12 @@ def _terms(measured: Ints, covariates: range, rows: int, published: bool) -> Int
     return np.asarray(terms[degree <= 2])
 
 
-def whitener(covariance: Floats, rows: int) -> Floats:
+def whitener(covariance: Floats, rows: int, shrinkage: float) -> Floats:
     """Maps differences of summaries to standard normals; `covariance` rests on that many rows."""
     count = len(covariance)
     # A product that never varies in the data still may in a simulation, by about one row's worth.
     spread = np.sqrt(np.maximum(covariance.diagonal(), 1 / rows))
-    shrinkage = min(max(_SHRINKAGE, (count / rows) ** 2), 1)
+    shrinkage = min(max(shrinkage, (count / rows) ** 2), 1)
     correlation = (1 - shrinkage) * covariance / np.outer(spread, spread)
     np.fill_diagonal(correlation, 1)
     return np.linalg.inv(np.linalg.cholesky(correlation)).T / spread[:, None]

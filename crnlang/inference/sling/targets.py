@@ -15,7 +15,9 @@ from crnlang.streams import Stream
 @dataclass(frozen=True)
 class Scores:
     misfit: Floats  # Half a squared distance, or minus a log likelihood. NaN or inf rejects.
-    residuals: Floats | None = None  # (particle, n): half their sum of squares is, or is part of, it.
+    residuals: Floats | None = (
+        None  # (particle, n): half their sum of squares is, or is part of, it.
+    )
     goal: Bools | None = None
 
 

@@ -1,0 +1,77 @@
+"""Before the chains run: search for the posterior's modes, and chart them as an atlas."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from crnlang.arrays import Floats
+from crnlang.inference.protocols import Context
+from crnlang.inference.sling.atlas import Atlas
+from crnlang.inference.sling.search import Search
+from crnlang.inference.sling.space import Space
+from crnlang.inference.sling.targets import Budget, Problem, Target
+
+MAX_CHARTS = 40
+_CHART_HORIZON = 8.0  # In log evidence, below the best.
+_RESTARTS = 8
+_CARRIED_OVER = 5  # The modes that start the search again, once the scorer is refined.
+# Where each stage ends at the latest, as a share of the budget.
+_ROUGH_SEARCH_ENDS, _SEARCH_ENDS, _CHARTING_ENDS = 0.2, 0.45, 0.55
+
+
+def survey(
+    space: Space, problem: Problem, budget: Budget, context: Context
+) -> tuple[Target, Atlas | None]:
+    """The target for the chains, and its atlas; none where the misfit has no slopes to follow."""
+    target = Target(problem.scorer, problem.loss, budget, problem.step or 0.0)
+    if not problem.step:
+        return target, None
+    modes = np.empty((0, space.size))
+    if problem.refine:
+        modes = _recall(space, target, modes, _ROUGH_SEARCH_ENDS, context.child("rough search"))
+        if len(modes):
+            target = replace(target, scorer=problem.refine(modes[0]))
+    modes = _recall(space, target, modes[:_CARRIED_OVER], _SEARCH_ENDS, context.child("search"))
+    # Charted from the particles alone, so that a resumed run gets the very same atlas.
+    search = Search(space, target)
+    for done, particle in enumerate(modes):
+        if done and budget.past(_CHARTING_ENDS):
+            break
+        context.progress("charting modes", done / len(modes))
+        search.chart(particle)
+    return target, Atlas.of(space, list(search.expanded.values())) if search.expanded else None
+
+
+def _recall(space: Space, target: Target, seeds: Floats, ends: float, context: Context) -> Floats:
+    """`_search` through the journal, which also keeps what it cost."""
+    budget = target.budget
+
+    def compute() -> Floats:
+        spent = replace(budget)
+        modes = _search(space, replace(target, budget=spent), seeds, ends, context)
+        return np.concatenate([[spent.used, spent.failed], modes.ravel()])
+
+    stored = context.journal.recall(context.stream, compute)
+    budget.used, budget.failed = int(stored[0]), int(stored[1])
+    return stored[2:].reshape(-1, space.size)
+
+
+def _search(space: Space, target: Target, seeds: Floats, ends: float, context: Context) -> Floats:
+    """From the seeds; without any, from no links at all and then from good draws of the prior."""
+    rng, budget, search = context.stream.generator(), target.budget, Search(space, target)
+
+    def finished() -> bool:
+        context.progress("searching topologies", min(budget.used / budget.limit / _SEARCH_ENDS, 1))
+        return budget.past(ends)
+
+    for seed in seeds:
+        search.visit(seed)
+    search.run(finished)
+    for attempt in range(0 if search.modes else _RESTARTS):
+        if search.modes and finished():
+            break
+        pool = space.draw(rng, min(4 * space.size, 1 + budget.limit // 100))
+        pool[space.absent(pool) | (space.is_link & (attempt == 0))] = 0
+        search.visit(pool[target.loss(target.score(pool).misfit).argmin()], patient=True)
+        search.run(finished)
+    return search.leaders(MAX_CHARTS, _CHART_HORIZON)
