@@ -26,6 +26,9 @@ from crnlang.plugins import load_plugin
 from crnlang.posterior import Posterior
 
 BUDGETS = {"smc": 50, "rejection": 200}  # Simulations for each draw, of at least 1,000 draws.
+# With fewer cells than this, the budget grows in proportion, up to `MOST_BUDGET_FACTOR` times.
+CELLS_FOR_PLAIN_BUDGET = 200
+MOST_BUDGET_FACTOR = 8
 # With more cells than this, the final population shrinks in proportion, to `LEAST_ESS`.
 CELLS_FOR_FULL_ESS = 2500
 LEAST_ESS = 400
@@ -36,6 +39,7 @@ _PILOT_TOLERANCE = 2.0
 _PILOT_ESS = 150
 _PILOT_SHARE = 0.25  # Of the budget.
 _LESSON_SIZE = 300
+_MOST_ROUNDS = 4
 _LEAST_SUPPORT = 1e-3  # Of a model that the distance is learnt from, against the best.
 
 
@@ -68,9 +72,9 @@ class _Job:
         self._models, self._data, self._options, self._context = models, data, options, context
         self._labels = label_blocks(models, data)
         self._simulations = [Simulations(model, data) for model in models]
-        self._budget = options.max_evaluations or BUDGETS[options.sampler] * max(
-            options.draws, 1000
-        )
+        cheapness = min(max(CELLS_FOR_PLAIN_BUDGET / len(data), 1), MOST_BUDGET_FACTOR)
+        budget = int(BUDGETS[options.sampler] * max(options.draws, 1000) * cheapness)
+        self._budget = options.max_evaluations or budget
         self._spent = [0] * len(models)  # Before the main run, as is the next.
         self._failed = [0] * len(models)
 
@@ -117,8 +121,7 @@ class _Job:
         return failures[0]() if failures else None
 
     def _nearness(self, yardstick: Yardstick) -> list[Nearness]:
-        stream = self._context.stream.child("stages")
-        return [Nearness(s, yardstick, self._labels, self._data, stream) for s in self._simulations]
+        return [Nearness(s, yardstick, self._labels, self._data) for s in self._simulations]
 
     def _learn(self) -> Yardstick:
         """A rough run finds each posterior. None of its particles enters the result."""
@@ -131,16 +134,22 @@ class _Job:
         options = Options(max_time=limit and limit * _PILOT_SHARE)
         plan = Plan(level, _PILOT_ESS, budget)
         samples = run_smc(self._models, self._nearness(plain), plan, options, context)
-        best, lessons = max(sample.log_total for sample in samples), []
+        best, lessons = max(sample.log_total for sample in samples), {}
+        size = min(
+            _LESSON_SIZE + 2 * plain.dimension + 20 * max(len(s.names) for s in samples), budget
+        )
         for index, (model, sample) in enumerate(zip(self._models, samples, strict=True)):
             self._spent[index], self._failed[index] = sample.evaluations, sample.failures
             if sample.log_total - best > math.log(_LEAST_SUPPORT):
-                size = min(_LESSON_SIZE + 2 * plain.dimension + 20 * len(model.fitted), budget)
                 particles = sample.posterior(size, context.stream.child("draws", index)).draws
-                points = Coordinates.of(model).from_values(particles)
-                lessons.append(Lesson(self._simulations[index], particles, points))
-                self._spent[index] += size
-        return learnt_yardstick(lessons, self._labels, self._data, context)
+                lessons[index] = Lesson(self._simulations[index], Coordinates.of(model), particles)
+        rounds = min(_MOST_ROUNDS, budget // size)
+        yardstick, rounds = learnt_yardstick(
+            [*lessons.values()], self._labels, self._data, rounds, context
+        )
+        for index in lessons:
+            self._spent[index] += rounds * size
+        return yardstick
 
     def _warnings(self, sample: Sample) -> list[str]:
         options = self._options

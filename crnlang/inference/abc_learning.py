@@ -16,6 +16,7 @@ from crnlang.arrays import Floats, Ints
 from crnlang.inference.abc_blocks import Simulations
 from crnlang.inference.abc_summaries import Basis, Cells, whitening
 from crnlang.inference.abc_targets import Yardstick, observed_sums, simulated_sums
+from crnlang.inference.coordinates import Coordinates
 from crnlang.inference.protocols import Context
 from crnlang.observations import Observations
 
@@ -23,6 +24,7 @@ _NOISE_PARTICLES = 40
 _NOISE_PAIRS = 6000  # Of cells, over all blocks and particles.
 _LEAST_ROWS = 16  # In each block, for each particle.
 _LEAST_SIGNAL = 0.2  # A direction's variance over the particles, against a noise of 1.
+_USEFUL_SPREAD = 2.5  # Of the particles' summaries, in standard errors.
 _MOST_QUADRATIC = 6  # Parameters.
 
 
@@ -31,8 +33,22 @@ class Lesson:
     """One model's particles from around its posterior."""
 
     simulations: Simulations
+    space: Coordinates
     particles: Floats
-    points: Floats  # The same, in sampling coordinates.
+
+    def narrowed(self, offsets: Floats) -> "Lesson":
+        """Moved along a regression until `offsets` from the data spread no more than is useful."""
+        sound = np.isfinite(offsets).all(axis=1)
+        offsets, points = offsets[sound], self.space.from_values(self.particles[sound])
+        if len(points) <= 4 * offsets.shape[1]:
+            return self
+        slopes = np.linalg.lstsq(offsets - offsets.mean(axis=0), points - points.mean(axis=0))[0]
+        excess = 1 - _USEFUL_SPREAD / np.maximum(offsets.std(axis=0), _USEFUL_SPREAD)
+        moved = points - (excess * offsets) @ slopes
+        allowed = np.isfinite(self.space.log_density(moved))
+        return replace(
+            self, particles=self.space.to_values(np.where(allowed[:, None], moved, points))
+        )
 
 
 def plain_yardstick(labels: Ints, data: Observations) -> Yardstick:
@@ -45,8 +61,26 @@ def plain_yardstick(labels: Ints, data: Observations) -> Yardstick:
 
 
 def learnt_yardstick(
+    lessons: Sequence[Lesson], labels: Ints, data: Observations, rounds: int, context: Context
+) -> tuple[Yardstick, int]:
+    """The yardstick, and how many of `rounds` it took. Each simulates every lesson's particles.
+
+    Directions that were learnt far from the posterior miss its tangents, so each round draws the
+    particles nearer.
+    """
+    for done in itertools.count(1):
+        yardstick, offsets = _learn_once(lessons, labels, data, context.child("round", done))
+        spreads = (own[np.isfinite(own).all(axis=1)].std(axis=0).max() for own in offsets)
+        if done >= rounds or not max(spreads, default=0) > 1.5 * _USEFUL_SPREAD:
+            break
+        lessons = [lesson.narrowed(own) for lesson, own in zip(lessons, offsets, strict=True)]
+    return yardstick, done
+
+
+def _learn_once(
     lessons: Sequence[Lesson], labels: Ints, data: Observations, context: Context
-) -> Yardstick:
+) -> tuple[Yardstick, list[Floats]]:
+    """Also each particle's offsets from the data along the directions, if any were found."""
     cells = Cells.of(np.arange(len(data)), labels, data)
     yardstick = _scaled_by_model(lessons, cells, labels, data, context)
     seen = observed_sums(yardstick.basis, data, cells)
@@ -56,23 +90,28 @@ def learnt_yardstick(
         stream = context.stream.child("lesson", index)
         request = summary, lesson.particles, cells.rows, stream, context.workers
         sums = context.journal.recall(stream, partial(lesson.simulations.summarise, *request))
-        sound = np.isfinite(sums).all(axis=(1, 2))
-        gaps.append(yardstick.whitened(sums - seen)[sound])
-        design = _polynomial(lesson.points)[sound]
-        trends.append(design @ np.linalg.lstsq(design, gaps[-1], rcond=1e-8)[0])
+        gaps.append(yardstick.whitened(sums - seen))
+        sound = np.isfinite(gaps[-1]).all(axis=1)
+        design = _polynomial(lesson.space.from_values(lesson.particles))[sound]
+        if len(design) < 2 * design.shape[1]:
+            return yardstick, []
+        trends.append(design @ np.linalg.lstsq(design, gaps[-1][sound], rcond=1e-8)[0])
         terms += design.shape[1]
     trend, gap = np.vstack(trends), np.vstack(gaps)
-    if len(gap) < 2 * terms:
-        return yardstick
 
     _, singular, directions = np.linalg.svd(trend - trend.mean(axis=0), full_matrices=False)
     # The largest variance that fitting pure noise would give (Marchenko and Pastur 1967).
-    by_chance = (math.sqrt(gap.shape[1]) + math.sqrt(terms)) ** 2 / len(gap)
-    count = int((singular**2 / len(gap) > max(_LEAST_SIGNAL, 1.2 * by_chance)).sum())
-    most = max(lesson.points.shape[1] for lesson in lessons) + len(lessons)
-    directions = directions[: min(max(count, 1), most)].T
+    by_chance = (math.sqrt(gap.shape[1]) + math.sqrt(terms)) ** 2 / len(trend)
+    signals = singular**2 / len(trend)
+    free = max(len(lesson.space) for lesson in lessons) + len(lessons) - 1
+    count = np.sum(signals[:free] > max(_LEAST_SIGNAL, 1.2 * by_chance))
+    # One more than the parameters can explain is curvature, and is kept only if it is plain.
+    count += np.sum(signals[free : free + 1] > 1 + by_chance)
+    directions = directions[: max(count, 1)].T
     rest = (gap**2).sum(axis=1) - ((gap @ directions) ** 2).sum(axis=1)
-    return replace(yardstick, directions=directions, allowance=float(np.quantile(rest, 0.98)) + 4)
+    allowance = float(np.nanquantile(rest, 0.98)) + 4
+    learnt = replace(yardstick, directions=directions, allowance=allowance)
+    return learnt, [own @ directions for own in gaps]
 
 
 def _scaled_by_model(

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -44,21 +44,14 @@ class Yardstick:
         by_block = gaps.transpose(1, 0, 2) @ self.whitening.transpose(0, 2, 1)
         return by_block.transpose(1, 0, 2).reshape(len(gaps), -1)
 
-    def squares(self, gaps: Floats, noise: float) -> Floats:
-        """`noise` is the variance of the gaps, relative to those of whole data sets."""
+    def squares(self, gaps: Floats, whole: bool) -> Floats:
+        """The allowance holds for `whole` data sets; part of one is judged by the directions."""
         whitened = self.whitened(gaps)
         total: Floats = (whitened**2).sum(axis=1)
         if self.directions is None:
             return total
         along: Floats = ((whitened @ self.directions) ** 2).sum(axis=1)
-        return along + np.maximum(total - along - noise * self.allowance, 0)
-
-
-@dataclass(frozen=True)
-class _Stage:
-    cells: Cells
-    seen: Floats  # The data's sums over the same rows.
-    scale: Floats  # (block, 1): all rows, over those of this stage and the ones before.
+        return along + np.maximum(total - along - self.allowance, 0) if whole else along
 
 
 def _stage_sizes(sizes: Ints) -> list[Ints]:
@@ -77,48 +70,45 @@ class Nearness:
     """
 
     def __init__(
-        self,
-        simulations: Simulations,
-        yardstick: Yardstick,
-        labels: Ints,
-        data: Observations,
-        stream: Stream,
+        self, simulations: Simulations, yardstick: Yardstick, labels: Ints, data: Observations
     ) -> None:
         self._simulations, self._yardstick = simulations, yardstick
-        shuffled = Cells.of(stream.generator().permutation(len(data)), labels, data)
-        ranks = np.arange(len(data)) - shuffled.starts[shuffled.blocks]
-
-        def stage(low: Ints, high: Ints) -> _Stage:
-            chosen = (low[shuffled.blocks] <= ranks) & (ranks < high[shuffled.blocks])
-            cells = Cells.of(shuffled.rows[chosen], labels, data)
-            scale = (shuffled.counts / high)[:, None]
-            return _Stage(cells, observed_sums(yardstick.basis, data, cells), scale)
-
-        sizes = _stage_sizes(shuffled.counts)
-        self._openings = [stage(0 * size, size) for size in sizes]
-        self._sequels = [stage(*pair) for pair in itertools.pairwise(sizes)]
+        self._labels, self._data = labels, data
+        self._sizes = _stage_sizes(np.bincount(labels))
         # Twice, for both sides are noisy, a chi-square that is passed about once in a thousand.
         dimension = yardstick.dimension
         self._clear = 2 * (dimension + 4.5 * math.sqrt(dimension) + 6)
 
     def score(self, particles: Floats, stream: Stream, ceiling: float, workers: int) -> Floats:
-        # Particles are proposed within a few tolerances: a stage that would stop none is no use.
-        reach = 4 * self._yardstick.dimension * ceiling**2
-        first = sum(self._clear * stage.scale.max() > reach for stage in self._openings[:-1])
+        basis = self._yardstick.basis
         squares, live = np.empty(len(particles)), np.arange(len(particles))
         gaps = np.zeros((len(particles), 1, 1))
-        for number, stage in enumerate([self._openings[first], *self._sequels[first:]]):
-            summary = partial(simulated_sums, self._yardstick.basis, stage.cells)
-            request = particles[live], stage.cells.rows, stream.child(number), workers
-            gaps = gaps + self._simulations.summarise(summary, *request) - stage.seen
-            noise = float(stage.scale.max())
+        for number, (cells, scale) in enumerate(self._stages(ceiling, stream.child("rows"))):
+            request = particles[live], cells.rows, stream.child(number), workers
+            sums = self._simulations.summarise(partial(simulated_sums, basis, cells), *request)
+            gaps = gaps + sums - observed_sums(basis, self._data, cells)
             with np.errstate(all="ignore"):
-                squares[live] = self._yardstick.squares(gaps * stage.scale, noise)
-            near = squares[live] <= self._clear * noise
+                squares[live] = self._yardstick.squares(gaps * scale[:, None], scale.max() == 1)
+            near = squares[live] <= self._clear * scale.max()
             live, gaps = live[near], gaps[near]
             if not len(live):
                 break
         return np.sqrt(squares)[:, None]
+
+    def _stages(self, ceiling: float, stream: Stream) -> Iterator[tuple[Cells, Floats]]:
+        """Each stage's rows, and for each block all of its rows over those so far.
+
+        They are drawn anew for each batch, so that an odd first few cannot mislead a whole run.
+        """
+        labels, data, whole = self._labels, self._data, self._sizes[-1]
+        shuffled = Cells.of(stream.generator().permutation(len(data)), labels, data)
+        ranks = np.arange(len(data)) - shuffled.starts[shuffled.blocks]
+        # Particles are proposed within a few tolerances: a stage that would stop none is no use.
+        reach = 4 * self._yardstick.dimension * ceiling**2
+        useful = [size for size in self._sizes[:-1] if self._clear * (whole / size).max() < reach]
+        for low, high in itertools.pairwise([0 * whole, *useful, whole]):
+            chosen = (low[shuffled.blocks] <= ranks) & (ranks < high[shuffled.blocks])
+            yield Cells.of(shuffled.rows[chosen], labels, data), whole / high
 
     def log_weights(self, scores: Floats, level: float) -> Floats:
         return -0.5 * (scores[:, 0] / level) ** 2
