@@ -172,6 +172,8 @@ def read_groups(column: Column) -> dict[str | None, Ints | None]:
 
 def refuse_tracked_cells(names: Sequence[str], times: Floats, cells: Cells) -> None:
     """Cells are tracked where one name comes back at other times, under the same conditions."""
+    if len({*names}) == len(names):
+        return
     for rows in cells.groups.values():
         frame = pd.DataFrame(dict(enumerate([times, names, *cells.inputs.values()])))
         frame = frame if rows is None else frame.iloc[rows]

@@ -32,7 +32,7 @@ from crnlang.data.needs import TIME, Needs
 from crnlang.data.orientation import find_orientation, matrix_from_table, refuse_stacked_genes
 from crnlang.data.sources import Data, is_one_source_each, read_source
 from crnlang.data.table import Table, fold, listing, table_from_numbers
-from crnlang.errors import DataError
+from crnlang.errors import DataError, suggestion
 from crnlang.model.network import Model
 from crnlang.observations import Observations
 
@@ -73,10 +73,13 @@ class _Loader:
         self.needs, self.layout = needs, layout
         self.asked = layout.genes if layout.gene is None else [layout.gene]
         self.named_genes = () if self.asked is None or self.asked == "all" else self.asked
-        describing = [need.name for need in needs.inputs]
+        # The names that columns may have: those that describe the cells, and those of values.
+        conditions = [TIME, *(need.name for need in needs.inputs)]
         self.describing = {
-            *(TIME, *describing, *needs.fixed_inputs, *filter(None, [layout.group])),
-            *words_in({n: text for n, text in layout.column.items() if n in (TIME, *describing)}),
+            *conditions,
+            *needs.fixed_inputs,
+            *filter(None, [layout.group]),
+            *words_in({name: text for name, text in layout.column.items() if name in conditions}),
         }
         measured = (header for need in needs.observables for header in need.headers)
         self.measuring = {*measured, *words_in(layout.column)} - self.describing
@@ -84,11 +87,7 @@ class _Loader:
 
     def load(self, data: Data) -> Dataset:
         if is_one_source_each(data):
-            matrices = {name: self._as_matrix(self._read(each)) for name, each in data.items()}
-            if self.asked is not None:
-                return self._from_matrix(merge_matrices(matrices), self.asked)
-            lone = {name: _with_nameless_gene(matrix) for name, matrix in matrices.items()}
-            return replace(self._from_matrix(merge_matrices(lone), "all").only_gene(), genes=())
+            return self._from_several(data)
         source = self._read(data)
         if self.asked is not None:
             return self._from_matrix(self._as_matrix(source), self.asked)
@@ -131,6 +130,18 @@ class _Loader:
         return matrix_from_table(
             source, genes_in or "columns", self.describing - {*self.named_genes}
         )
+
+    def _from_several(self, data: Mapping[str, Data]) -> Dataset:
+        for name in data:
+            if fold(name) not in map(fold, self.measuring):
+                observed = [need.name for need in self.needs.observables]
+                advice = suggestion(name, observed) or f"the model observes {listing(observed)}"
+                raise DataError(f"there is data for `{name}`, which is no observable", help=advice)
+        matrices = {name: self._as_matrix(self._read(each)) for name, each in data.items()}
+        if self.asked is not None:
+            return self._from_matrix(merge_matrices(matrices), self.asked)
+        lone = {name: _with_nameless_gene(matrix) for name, matrix in matrices.items()}
+        return replace(self._from_matrix(merge_matrices(lone), "all").only_gene(), genes=())
 
     def _from_matrix(self, matrix: Matrix, asked: Sequence[str] | Literal["all"]) -> Dataset:
         if not matrix.genes:

@@ -133,6 +133,9 @@ class Columns:
                 if names:
                     found[need.name] = Formula.naming(names[0])
                     free.remove(names[0])
+        # Only in lower case: `T` is a gene.
+        if "t" in self.names and all("t" not in formula.names for formula in found.values()):
+            found.setdefault(TIME, Formula.naming("t"))
         return found
 
     def values(self, formula: Formula, rows: int) -> Floats:

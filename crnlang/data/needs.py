@@ -48,7 +48,7 @@ class Needs:
             any(model.observables for model in models),
             tuple(map(Need, dict.fromkeys(each.name for each in inputs if not each.fixed))),
             tuple(each.name for each in inputs if each.fixed),
-            Need(TIME, ("t", "age") if periods else ("t",)),
+            Need(TIME),
             all(map(is_stationary, models)),
             min(periods, default=None),
             any(model.dynamics != "ode" for model in models),

@@ -108,11 +108,20 @@ def _genes_in_columns(table: Table, not_genes: Collection[str]) -> Matrix:
     return Matrix(
         table.source,
         {MAIN_LAYER: lambda: table.values[:, _compact(columns)]},
-        None if table.label_column is None else table.labels(table.label_column),
+        _cell_names(table),
         [table.names[column] for column in columns],
         annotations=table,
         fault=fault,
     )
+
+
+def _cell_names(table: Table) -> list[str] | None:
+    """A first column of text that repeats, such as a condition, does not name the cells."""
+    if table.label_column is None:
+        return None
+    names = table.labels(table.label_column)
+    described = table.cell_column is None and table.names[0] and len({*names}) < len(names)
+    return None if described else names
 
 
 def _genes_in_rows(table: Table) -> Matrix:

@@ -73,7 +73,7 @@ def test_members_of_one_family_match_plain_labels():
         ([TIMED], {"count": [1, 2], "time": [2, None]}, {}, "row 2: error: `time` is missing"),
         ([TIMED], {"count": [1], "time": [-2]}, {}, "time starts at 0"),
         ([TIMED], {"count": [1], "time": [2]}, {"time": 3}, "--time is 3"),
-        ([TIMED, "divide every 20: X"], {"count": [1], "age": [21]}, {}, "divide at age 20"),
+        ([TIMED, "divide every 20: X"], {"count": [1], "t": [21]}, {}, "divide at age 20"),
         ([TIMED, "input dose = 1"], {"count": [1]}, {"time": 1}, "--set dose=VALUE"),
         ([TIMED], {"total": [1]}, {"column": {"count": "totl"}}, "did you mean `total`"),
         ([TIMED], {"total": [1]}, {"column": {"count": "totl/2"}}, "`total`"),

@@ -66,6 +66,14 @@ def test_columns_that_describe_cells_or_genes_are_not_counts(tmp_path):
     assert as_frame(all_genes(path)).equals(FRAME.reset_index(drop=True).astype(float))
 
 
+def test_a_gene_is_not_the_time_and_a_condition_is_not_a_cell():
+    model = birth_death("observe count = X")
+    with pytest.raises(DataError, match="no column holds the time"):
+        observe(model, FRAME.assign(T=1), gene="G1")
+    table = FRAME.assign(time=[1, 2] * 6).set_axis(pd.Index(["dex"] * 12, name="drug"))
+    assert len(observe(model, table, gene="G1")) == 12
+
+
 def test_repeated_names_and_ensembl_ids(tmp_path):
     ids = [f"ENSG{n:011}.2" for n in range(4)]
     table = FRAME.T.reset_index(drop=True)
@@ -99,6 +107,10 @@ def test_matrices_are_aligned_by_name():
     assert "Only the 11 cells" in dataset.warnings[0]
     with pytest.raises(DataError, match="no cell in common"):
         all_genes({"new": FRAME, "old": FRAME.rename(index=str.upper)}, LABELLED)
+    with pytest.raises(DataError, match="did you mean `old`"):
+        all_genes({"new": FRAME, "olt": FRAME}, LABELLED)
+    lone = observe(LABELLED, {"new": FRAME[["G1"]], "old": FRAME[["G2"]][::-1]})
+    assert np.array_equal(lone.values, FRAME[["G1", "G2"]])
     with pytest.raises(DataError, match="new=FILE old=FILE"):
         all_genes(FRAME, LABELLED)
 
@@ -139,7 +151,7 @@ def test_layers_raw_and_obs(saved, tmp_path):
     dataset = load_dataset([LABELLED], adata, layout)
     assert np.array_equal(dataset.table, np.column_stack([counts + 1, counts]))
     assert {name: rows[0] for name, rows in dataset.cells.groups.items()} == {"b": 0, "a": 1}
-    assert "4 cells have no `kind`" in dataset.warnings[0]
+    assert "4 cells have no `kind`" in dataset.warnings[-1]
 
 
 def test_damaged_files_are_reported(tmp_path):
