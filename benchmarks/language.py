@@ -16,7 +16,7 @@ from crnlang.model.structure import conservation_laws
 from crnlang.sbml.reading import from_sbml
 from crnlang.sbml.writing import to_sbml
 
-SIZES = (20, 300, 3000)
+SIZES = (20, 200, 2000)
 LAWS = (
     ("{a} + {b}", "{c}", "{k} * {a} * {b}"),
     ("{a}", "{b}", "{k} * {a} / ({K} + {a})"),
@@ -25,6 +25,7 @@ LAWS = (
 )
 PEER_CHECK = """
 import sys, antimony, roadrunner
+roadrunner.Config.setValue(roadrunner.Config.LOADSBMLOPTIONS_CONSERVED_MOIETIES, True)
 antimony.loadAntimonyFile(sys.argv[1])
 print(roadrunner.RoadRunner(antimony.getSBMLString()).getConservationMatrix())
 """
@@ -45,12 +46,12 @@ def network(size: int) -> tuple[str, str]:
 def uncached(job: Callable[[], object], size: int) -> float:
     """Neither side may remember the run before."""
 
-    def run() -> None:
+    def once() -> float:
         clear_cache()
         antimony.clearPreviousLoads()
-        job()
+        return cpu_seconds(job, repeats=1)
 
-    return cpu_seconds(run, repeats=3 if size < 100 else 1)
+    return min(once() for _ in range(3 if size < 1000 else 1))
 
 
 def in_process(size: int) -> Iterator[Row]:
@@ -72,7 +73,7 @@ def in_process(size: int) -> Iterator[Row]:
 
     ours = uncached(lambda: to_text(from_sbml(sbml[0])), size)
     yield Row(f"SBML to text, {size:,} reactions", ours, "Antimony", uncached(peer_import, size))
-    if size <= 300:  # libRoadRunner takes minutes to load the largest.
+    if size < max(SIZES):  # libRoadRunner compiles what it loads, which would take too long.
         ours = uncached(lambda: conservation_laws(from_sbml(sbml[0])), size)
         theirs = cpu_seconds(lambda: roadrunner.RoadRunner(sbml[0]).getConservationMatrix(), 1)
         yield Row(f"SBML to conservation laws, {size:,} reactions", ours, "libRoadRunner", theirs)
@@ -90,6 +91,7 @@ def from_the_shell(size: int) -> Row:
 
 
 def rows() -> Iterator[Row]:
+    roadrunner.Config.setValue(roadrunner.Config.LOADSBMLOPTIONS_CONSERVED_MOIETIES, True)
     for size in SIZES:
         yield from in_process(size)
     yield from map(from_the_shell, SIZES[:2])

@@ -89,7 +89,8 @@ def formula_tree(source: Source, names: Container[str]) -> Node:
 
 def _explain(error: UnexpectedToken, source: Source, lexer: Lexer) -> ModelError:
     token = error.token
-    expected = error.interactive_parser.accepts() - {"$END"}
+    parser: Any = error.interactive_parser
+    expected = parser.accepts() - {"$END"}
     statement = _statement_before(token, source)
     previous = statement[-1] if statement else None
     starts_line = previous is not None and previous.line != token.line

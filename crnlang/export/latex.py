@@ -10,7 +10,14 @@ from crnlang.model.algebra import is_held
 from crnlang.model.expressions import Expr
 from crnlang.model.names import split_name
 from crnlang.model.network import Model, Reaction, Term, TimedEvent
-from crnlang.model.printing import Binding, Printer, fraction_parts, number_text, signed_terms
+from crnlang.model.printing import (
+    Binding,
+    Printer,
+    fraction_parts,
+    is_fraction,
+    number_text,
+    signed_terms,
+)
 
 _TERMS_IN_A_LINE = 4
 _GREEK = (
@@ -104,7 +111,7 @@ class _Latex(Printer):
             return text, Binding.PRODUCT if power or node < 0 else Binding.ATOM
         if node.is_Add:
             return self.total(signed_terms(node)), Binding.SUM
-        if node.is_Mul or node.is_Rational or (node.is_Pow and node.exp.is_Number and node.exp < 0):
+        if is_fraction(node):
             negative, above, below = fraction_parts(node)
             top = self._product(above, alone=bool(below))
             text = rf"\frac{{{top}}}{{{self._product(below, alone=True)}}}" if below else top

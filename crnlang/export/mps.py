@@ -13,7 +13,7 @@ from crnlang.backends.cme.protocols import Query
 from crnlang.backends.cme.relaxations import Refinement, lp_constraints
 from crnlang.backends.cme.whole_law import whole_law
 from crnlang.errors import ModelError, OptionError
-from crnlang.model.network import Model
+from crnlang.model.network import Input, Model, Parameter
 from crnlang.model.structure import is_stationary
 
 _TRUNCATION_ERROR = 1e-9
@@ -36,11 +36,12 @@ def to_mps(model: Model, time: float | None = None) -> str:
 
 
 def _constants(model: Model) -> Floats:
-    for constant in (*model.parameters, *model.inputs):
+    constants: list[Parameter | Input] = [*model.parameters, *model.inputs]
+    for constant in constants:
         if constant.value is None:
             message = f"the LP needs a value for `{constant.name}`"
             raise ModelError(message, constant.span, f"add `--set {constant.name}=1`")
-    return np.array([*(p.value for p in model.parameters), *(i.value for i in model.inputs)], float)
+    return np.array([constant.value for constant in constants], dtype=np.float64)
 
 
 def _lines(polytope: Polytope, outcomes: Floats) -> Iterator[str]:
@@ -56,10 +57,10 @@ def _lines(polytope: Polytope, outcomes: Floats) -> Iterator[str]:
         *(f"c{i}" for i in range(height)),
         *(f"def_{name}" for name in probabilities),
     ]
-    blocks = [
+    blocks: list[list[sparse.csr_array | None]] = [
         [None, sparse.csr_array(-np.ones((1, count)))],
         [polytope.matrix, None],
-        [polytope.outcomes[:count], -sparse.eye_array(count)],
+        [polytope.outcomes[:count], -sparse.eye_array(count, format="csr")],
     ]
     matrix = sparse.coo_array(sparse.csc_array(sparse.block_array(blocks)))
     lower, upper = ([*side.tolist(), *[0.0] * count] for side in (polytope.lower, polytope.upper))
@@ -67,8 +68,8 @@ def _lines(polytope: Polytope, outcomes: Floats) -> Iterator[str]:
     yield from ("NAME crnlang", "ROWS", " N minus_mass")
     yield from (f" {_sense(low, high)} {row}" for row, low, high in bounds)
     yield "COLUMNS"
-    for row, column, value in zip(matrix.row, matrix.col, matrix.data.tolist(), strict=True):
-        yield f" {columns[column]} {rows[row]} {value!r}"
+    for i, j, value in zip(matrix.row, matrix.col, matrix.data.tolist(), strict=True):
+        yield f" {columns[j]} {rows[i]} {value!r}"
     yield "RHS"
     for row, low, high in bounds:
         if (side := low if low > -math.inf else high) not in (0, math.inf):

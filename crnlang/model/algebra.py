@@ -9,7 +9,7 @@ import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
-from functools import lru_cache, reduce
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,7 +18,7 @@ import sympy
 from crnlang.model import expressions as ex
 from crnlang.model.evaluation import evaluate
 from crnlang.model.expressions import Expr
-from crnlang.model.shortcuts import without_rewriting
+from crnlang.model.shortcuts import shortcut
 
 MAX_DEPTH = 100
 MAX_SIZE = 200_000
@@ -30,7 +30,7 @@ Value: TypeAlias = Any  # A Number or an Expr.
 _EXACT = 2**53
 _SAFE_EXPONENT = 8  # Above it, (x / K)^n could overflow if it became x^n / K^n.
 _FUNCTIONS = (sympy.exp, sympy.log, sympy.Abs, sympy.floor, sympy.ceiling, sympy.sin, sympy.cos)
-_KNOWN = (sympy.Add, sympy.Mul, sympy.Pow, ex.RealFunction, *_FUNCTIONS)
+_KNOWN: tuple[Any, ...] = (sympy.Add, sympy.Mul, sympy.Pow, ex.RealFunction, *_FUNCTIONS)
 _TESTS: dict[type, Callable[..., object]] = {
     ex.Less: operator.lt,
     ex.LessOrEqual: operator.le,
@@ -167,6 +167,10 @@ class Algebra:
         """Call one of the IR's functions."""
         if function is ex.If and is_number(arguments[0]):
             return arguments[1 if arguments[0] else 2]
+        if function in (ex.And, ex.Or):
+            decisive = function is ex.Or
+            if any(is_number(a) and bool(a) == decisive for a in arguments):
+                return int(decisive)
         if all(map(is_number, arguments)):
             is_summary = issubclass(function, ex.RunSummary)
             return arguments[0] if is_summary else _fold(function, arguments)
@@ -219,7 +223,9 @@ class Algebra:
     def _gather(
         self, build: Any, fold: Callable[[Any, Any], Any], unit: int, values: Sequence[Value]
     ) -> Value:
-        constant = reduce(lambda a, b: tidy(fold(a, b)), filter(is_number, values), unit)
+        constant: Number = unit
+        for number in filter(is_number, values):
+            constant = tidy(fold(constant, number))
         symbolic = [value for value in values if not is_number(value)]
         if not symbolic:
             return constant
@@ -229,7 +235,7 @@ class Algebra:
 
     def _build(self, function: Any, *arguments: Value) -> Value:
         expressions = list(map(as_expression, arguments))
-        if (plain := without_rewriting(function, expressions)) is not None:
+        if (plain := shortcut(function, expressions)) is not None:
             return self.take(plain)
         try:
             return self.take(function(*expressions))
@@ -269,7 +275,7 @@ class Algebra:
 
 
 def _exponent(exponent: Number) -> Number:
-    if abs(exponent) > MAX_EXPONENT:
+    if abs(float(exponent)) > MAX_EXPONENT:
         raise ExpressionError(f"has an exponent beyond the limit of {MAX_EXPONENT:,}")
     if isinstance(exponent, Fraction) and exponent.denominator > _SAFE_EXPONENT:
         return float(exponent)  # Exact roots would make SymPy factor integers.

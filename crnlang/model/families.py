@@ -55,10 +55,10 @@ class Families:
         for statement in tree.children:
             if isinstance(statement, Token) or statement.data != "index":
                 continue
-            name, *items = statement.children
-            if name in self.indices:
-                raise source.error(f"the index `{name}` is declared twice", name)
-            self._declare(str(name), self._written_labels(items))
+            word, *items = statement.children
+            if word in self.indices:
+                raise source.error(f"the index `{word}` is declared twice", word)
+            self._declare(str(word), self._written_labels(items))
         for name, given in replacements.items():
             if name not in self.indices:
                 raise UnknownIndexError.of(name, source.file, self.indices)

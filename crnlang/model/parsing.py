@@ -74,9 +74,9 @@ def parse_expression(text: str, names: Iterable[str], where: str = "--column") -
     for name in known:
         lowering.names.declare(Entry(name, Kind.INPUT, tree, Scope(), symbol(name)))
     for branch in Tree("formula", [tree]).iter_subtrees():
-        for name in branch.children[branch.data == "call" :]:
-            if isinstance(name, Token) and name.type == "NAME" and name not in known:
-                raise source.error(f"there is no `{name}`", name, suggestion(name, known))
+        for word in branch.children[branch.data == "call" :]:
+            if isinstance(word, Token) and word.type == "NAME" and word not in known:
+                raise source.error(f"there is no `{word}`", word, suggestion(word, known))
     return lowering.expression(tree, Site("the expression", CONSTANTS, Scope()))
 
 

@@ -34,10 +34,22 @@ def number_text(number: float) -> str:
     return repr(tidy(float(number))).replace("e+", "e").replace("e-0", "e-")
 
 
+def is_negative(node: Expr) -> bool:
+    """Whether it is a number below zero. SymPy's own comparison is many times slower."""
+    return bool(node.p < 0) if node.is_Rational else bool(node.is_Float) and float(node) < 0
+
+
+def is_fraction(node: Expr) -> bool:
+    """Whether `fraction_parts` applies."""
+    return bool(node.is_Mul or node.is_Rational or (node.is_Pow and is_negative(node.exp)))
+
+
 def signed_terms(total: Expr) -> list[tuple[bool, Expr]]:
-    """Whether each term is subtracted, and its size: in reading order, with additions first."""
+    """Whether each term is subtracted, and its size. Additions come first."""
     terms = sorted(total.args, key=lambda term: term.is_Number)
-    signed = [(True, -term) if term.as_coeff_Mul()[0] < 0 else (False, term) for term in terms]
+    signed = [
+        (True, -term) if is_negative(term.as_coeff_Mul()[0]) else (False, term) for term in terms
+    ]
     return sorted(signed, key=lambda pair: pair[0])
 
 
@@ -48,14 +60,14 @@ def fraction_parts(product: Expr) -> tuple[bool, list[Expr], list[Expr]]:
     top, bottom = map(sympy.Integer, (size.p, size.q)) if size.is_Rational else (size, 1)
     above, below = [top][: int(top != 1)], [bottom][: int(bottom != 1)]
     for factor in factors:
-        if factor.is_Pow and factor.exp.is_Number and factor.exp < 0:
+        if factor.is_Pow and is_negative(factor.exp):
             inverse = factor.exp == -1
             below.append(
                 factor.base if inverse else sympy.Pow(factor.base, -factor.exp, evaluate=False)
             )
         else:
             above.append(factor)
-    return bool(coefficient < 0), above or [sympy.S.One], below
+    return is_negative(coefficient), above or [sympy.S.One], below
 
 
 class Printer:
@@ -86,7 +98,7 @@ class Printer:
         if node.is_Symbol:
             return name_text(node.name), Binding.ATOM
         if node.is_Integer or node.is_Float:
-            return number_text(node), Binding.PRODUCT if node < 0 else Binding.ATOM
+            return number_text(node), Binding.PRODUCT if is_negative(node) else Binding.ATOM
         if node.is_Add:
             terms = signed_terms(node)
             parts = (
@@ -94,7 +106,7 @@ class Printer:
                 for minus, size in terms
             )
             return "-" * terms[0][0] + " ".join(parts)[2:], Binding.SUM
-        if node.is_Mul or node.is_Rational or (node.is_Pow and node.exp.is_Number and node.exp < 0):
+        if is_fraction(node):
             negative, above, below = fraction_parts(node)
             top = " * ".join(self.text(factor, Binding.POWER) for factor in self.ordered(above))
             bottom = "".join(f" / {self.text(divisor, Binding.POWER)}" for divisor in below)

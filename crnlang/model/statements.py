@@ -53,7 +53,7 @@ class Builder:
             return tuple(read(node) for node, self.scope in grouped.get(kind, ()))
 
         def only(kind: str, read: Callable[[Any], _Part]) -> _Part | None:
-            if len(found := grouped.get(kind, ())) > 1:
+            if len(found := grouped.get(kind, [])) > 1:
                 advice = f"the first is on line {self.span(found[0][0]).line}"
                 raise self.error(f"a model has only one `{kind}`", found[1][0], advice)
             return next(iter(each(kind, read)), None)

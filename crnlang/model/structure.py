@@ -3,14 +3,17 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
 import sympy
 
 from crnlang.arrays import Ints
+from crnlang.errors import OptionError
 from crnlang.model import expressions as ex
 from crnlang.model.algebra import Algebra, ExpressionError, Value, as_expression, is_held, is_number
+from crnlang.model.evaluation import evaluate
 from crnlang.model.expressions import TIME, Expr
 from crnlang.model.network import Model, TimedEvent
 
@@ -150,6 +153,18 @@ def switch_times(expressions: Iterable[Expr]) -> tuple[Expr, ...]:
             elif isinstance(node, _COMPARISONS) and (time := crossing_time(*node.args)) is not None:
                 times[time] = None
     return tuple(times)
+
+
+def check_switch_order(model: Model) -> None:
+    """The parser checks this by the file's values, which `--set` may since have changed."""
+    values = {p.name: p.value for p in model.parameters if p.value is not None and not p.prior}
+    values |= {i.name: i.value for i in model.inputs if i.value is not None and i.fixed}
+    for steps in set().union(*(e.atoms(ex.Steps) for e in dynamic_expressions(model))):
+        known = [time for time in steps.times if ex.names_in(time) <= values.keys()]
+        times = [float(evaluate(time, values)) for time in known]
+        if any(earlier > later for earlier, later in pairwise(times)):
+            listed = ", ".join(f"{time:g}" for time in times)
+            raise OptionError(f"the times of a `piecewise` must increase, but become {listed}")
 
 
 def crossing_time(left: Expr, right: Expr) -> Expr | None:

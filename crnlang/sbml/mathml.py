@@ -10,7 +10,7 @@ from crnlang.model import expressions as ex
 from crnlang.model.algebra import is_held
 from crnlang.model.expressions import Expr
 from crnlang.model.network import Definition, Reaction
-from crnlang.model.printing import fraction_parts, number_text
+from crnlang.model.printing import fraction_parts, is_fraction, number_text
 
 _MATHML = "http://www.w3.org/1998/Math/MathML"
 _TIME = "http://www.sbml.org/sbml/symbols/time"
@@ -119,7 +119,7 @@ class MathWriter:
             return _leaf("ci", self.ids[node.name])
         if node.is_Integer or node.is_Float:
             return _literal(node)
-        if node.is_Mul or node.is_Rational or (node.is_Pow and node.exp.is_Number and node.exp < 0):
+        if is_fraction(node):
             negative, above, below = fraction_parts(node)
             factors = [_literal(-1)] * negative + [self._number(factor) for factor in above]
             # One divisor at a time, so that reading it back does not multiply 2 * (a + b) out.

@@ -9,6 +9,7 @@ import sympy
 from crnlang.model.algebra import Algebra, Value, as_expression, is_number, tidy
 from crnlang.model.expressions import Expr, names_in, symbol
 from crnlang.model.network import Reaction, Term
+from crnlang.model.printing import is_negative
 from crnlang.model.statements import MAX_COEFFICIENT, MAX_ORDER
 from crnlang.sbml.document import Element
 from crnlang.sbml.quantities import Quantities
@@ -83,7 +84,7 @@ def _split(net: Reaction, algebra: Algebra) -> list[Reaction]:
 
 
 def _is_negative(term: Expr) -> bool:
-    return bool(term.as_coeff_Mul()[0] < 0)
+    return is_negative(term.as_coeff_Mul()[0])
 
 
 def _as_mass_action(reaction: Reaction, algebra: Algebra, noted: bool) -> Reaction:

@@ -103,7 +103,7 @@ def _amounts(quantities: Quantities) -> Iterator[ir.Observable]:
 def _with_constants(model: ir.Model, quantities: Quantities) -> ir.Model:
     """One with no value becomes an input, which the data or `--set` must then give."""
     expressions = [*dynamic_expressions(model), *(s.initial for s in model.species)]
-    expressions += [part.value for part in (*model.lets, *model.amounts)]
+    expressions += [let.value for let in model.lets] + [amount.value for amount in model.amounts]
     used = set[str]().union(*map(names_in, expressions))
     parameters, inputs = [], []
     for name, element in quantities.constants.items():

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 from crnlang.errors import CrnlangError, Span
-from crnlang.inference.protocols import Options
 from crnlang.model.algebra import Algebra, as_expression
 from crnlang.model.network import Input, Model, Parameter
 from crnlang.model.printing import Printer, name_text, number_text, scheme_text, sum_text
@@ -97,6 +96,8 @@ def _conserved(model: Model, printer: Printer) -> Iterator[Row]:
 
 
 def _verdict(name: str, model: Model) -> str:
+    from crnlang.inference.protocols import Options
+
     try:
         load_plugin("method", name)().check(model, None, Options())
     except CrnlangError as error:

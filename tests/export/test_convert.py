@@ -114,27 +114,25 @@ def test_latex_compiles(hostile):
     assert result.returncode == 0, result.stdout[-1000:]
 
 
-def solved(path):
+def admits_poisson(path, mean):
     program, solver = model_builder.Model(), model_builder.Solver("highs")
     assert program.import_from_mps_file(path)
+    columns = {variable.name: variable for variable in program.get_variables()}
+    for count, probability in enumerate(stats.poisson(mean).pmf(range(8))):
+        program.add_linear_constraint(columns[f"p_{count}"], probability - 1e-6, probability + 1e-6)
     solver.set_solver_specific_parameters("output_flag=false")
-    assert solver.solve(program) == model_builder.SolveStatus.OPTIMAL
-    return solver.objective_value, {v.name: solver.value(v) for v in program.get_variables()}
+    return solver.solve(program) == model_builder.SolveStatus.OPTIMAL
 
 
-def test_the_steady_lp_holds_the_poisson_law():
+def test_the_steady_lp_admits_the_true_law_and_no_other():
     assert run("convert", "m.crn", "m.mps").status == 0
-    objective, values = solved("m.mps")
-    assert objective == pytest.approx(-1, abs=1e-6)
-    law = [values[f"p_{count}"] for count in range(8)]
-    assert law == pytest.approx(stats.poisson(7 / 3).pmf(range(8)), abs=1e-6)
+    assert admits_poisson("m.mps", 7 / 3)
+    assert not admits_poisson("m.mps", 7 / 3 + 0.001)
 
 
-def test_the_time_resolved_lp_nearly_holds_the_poisson_law():
+def test_the_time_resolved_lp_admits_the_true_law_but_not_the_steady_one():
     Path("m.crn").write_text(BIRTH_DEATH)
     assert "--time" in run("convert", "m.crn", "m.mps").err
     assert run("convert", "m.crn", "m.mps", "--time", "1").status == 0
-    values = solved("m.mps")[1]
-    exact = stats.poisson(7 / 3 * (1 - np.exp(-1))).pmf(range(8))
-    # The LP is a relaxation, so it holds other laws too; the steady one is 0.15 away.
-    assert [values[f"p_{count}"] for count in range(8)] == pytest.approx(exact, abs=0.05)
+    assert admits_poisson("m.mps", 7 / 3 * (1 - np.exp(-1)))
+    assert not admits_poisson("m.mps", 7 / 3)

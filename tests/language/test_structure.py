@@ -101,3 +101,10 @@ def test_switch_times():
         rate("(2 * t > k) * (t >= 2) * (sin(t) > 0) * (X > 1)"),
     ]
     assert set(structure.switch_times(rates)) == {2, symbol("k") + 2, symbol("k") / 2}
+
+
+def test_set_may_not_put_switching_times_out_of_order():
+    model = crnlang.parse("species X\nparam on = 1\n0 -> X @ piecewise(0, on: 1, 5: 0)")
+    structure.check_switch_order(model.with_values({"on": 4}))
+    with pytest.raises(crnlang.OptionError, match="become 6, 5"):
+        structure.check_switch_order(model.with_values({"on": 6}))

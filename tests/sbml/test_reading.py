@@ -1,8 +1,10 @@
+import io
 import math
 import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import crnlang
@@ -11,6 +13,7 @@ from crnlang.model.evaluation import evaluate
 from crnlang.model.printing import to_text
 from crnlang.sbml.reading import from_sbml
 from crnlang.sbml.writing import to_sbml
+from support.cli import run
 from support.sbml_files import SbmlFile, fill
 
 
@@ -251,3 +254,15 @@ def test_without_libsbml_the_error_gives_the_install_command(file, tmp_path):
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 2
     assert "pip install 'crnlang[sbml]'" in result.stderr
+
+
+def test_simulate_writes_a_species_called_t_beside_the_time(file, tmp_path):
+    file.species("t", initialAmount=7.0, boundaryCondition=True)
+    file.species("total")
+    file.rule("total", "A + t")
+    file.reaction("A", "B", "k * A * V")
+    (tmp_path / "m.xml").write_text(file.text)
+    result = run("simulate", tmp_path / "m.xml", "--species", "--engine", "ode", "--times", "2")
+    row = pd.read_csv(io.StringIO(result.out)).drop(columns="cell").iloc[0].to_dict()
+    left = 20 * math.exp(-1)
+    assert row == pytest.approx({"time": 2, "A": left, "B": 23 - left, "t": 7, "total": left + 7})
