@@ -3,6 +3,7 @@
 import sys
 import time
 from contextlib import ExitStack
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Self, cast
 
 from numba.core import event
@@ -11,7 +12,7 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 _BAR_DELAY = 0.5  # Seconds. A shorter job needs no bar, nor the import that draws it.
-_LOG_INTERVAL = 30.0  # Seconds between lines of progress, where a log takes the bar's place.
+_LOG_INTERVAL = 15.0  # Seconds between lines of progress, where a log takes the bar's place.
 
 
 class Console:
@@ -21,7 +22,7 @@ class Console:
         self._quiet = quiet
         self._open = ExitStack()
         self._bar: Progress | None = None
-        self._interactive = sys.stderr.isatty() or "ipykernel" in sys.modules
+        self._interactive = sys.stderr.isatty() or _in_notebook_with_widgets()
         self._next_report = time.monotonic() + (_BAR_DELAY if self._interactive else _LOG_INTERVAL)
         self._done = 0.0
 
@@ -53,6 +54,10 @@ class Console:
             self._bar.reset(task, completed=cast(int, done))
         self._bar.update(task, description=stage, completed=done)
         self._done = done
+
+
+def _in_notebook_with_widgets() -> bool:
+    return "ipykernel" in sys.modules and find_spec("ipywidgets") is not None
 
 
 def _progress_bar() -> "Progress":

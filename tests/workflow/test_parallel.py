@@ -104,7 +104,7 @@ def test_work_in_this_process_ends_when_its_pool_closes():
 
 @pytest.fixture
 def cluster(tmp_path):
-    """The address of a scheduler of our own, and its two workers."""
+    """The address of a scheduler of our own, its process, and its two workers'."""
     with ExitStack() as stack:
 
         def start(*arguments):
@@ -115,32 +115,41 @@ def cluster(tmp_path):
             return process
 
         file = tmp_path / "scheduler.json"
-        start("scheduler", "--port", "0", "--scheduler-file", file)
+        scheduler = start("scheduler", "--port", "0", "--scheduler-file", file)
         wait_until(lambda: file.exists() and file.read_text().endswith("}"))
         address = json.loads(file.read_text())["address"]
-        yield address, [start("worker", address, "--no-nanny", "--nthreads", n) for n in "12"]
+        workers = [start("worker", address, "--no-nanny", "--nthreads", n) for n in "12"]
+        yield address, scheduler, workers
 
 
-def test_dask_whole_and_with_a_worker_killed(job, cluster, tmp_path):
-    (command, expected), (address, workers) = job, cluster
-    whole, wounded = tmp_path / "whole", tmp_path / "wounded"
-    assert run(*command, "--scheduler", address, "-o", whole).status == 0
-    assert (whole / "summary.csv").read_text() == expected
+def test_dask_whole_and_with_processes_killed(job, cluster, tmp_path, monkeypatch):
+    (command, expected), (address, scheduler, workers) = job, cluster
 
-    def kill_a_worker():
-        wait_until(lambda: has_kept(wounded, 3))
-        workers[1].kill()
+    def run_and_kill(victim, folder):
+        def kill():
+            wait_until(lambda: has_kept(folder, 3))
+            victim.kill()
 
-    (killer := threading.Thread(target=kill_a_worker)).start()
-    assert run(*command, "--scheduler", address, "-o", wounded).status == 0
-    killer.join()
-    assert workers[1].wait(10) == -9
-    assert (wounded / "summary.csv").read_text() == expected
+        (killer := threading.Thread(target=kill)).start()
+        outcome = run(*command, "--scheduler", address, "-o", folder)
+        killer.join()
+        assert victim.wait(10) == -9
+        return outcome
 
+    assert run(*command, "--scheduler", address, "-o", tmp_path / "whole").status == 0
+    assert (tmp_path / "whole" / "summary.csv").read_text() == expected
     here, there = (
         crnlang.infer(steady(), [1, 2, 3], seed=1, scheduler=where) for where in (None, address)
     )
     pd.testing.assert_frame_equal(here.draws, there.draws)
+
+    assert run_and_kill(workers[1], tmp_path / "wounded").status == 0
+    assert (tmp_path / "wounded" / "summary.csv").read_text() == expected
+
+    monkeypatch.setattr(pools, "_CONNECT_SECONDS", 3)
+    lost = run_and_kill(scheduler, tmp_path / "lost")
+    assert (lost.status, "to resume" in lost.err) == (1, True)
+    assert has_kept(tmp_path / "lost", 3)
 
 
 def test_a_scheduler_that_does_not_answer(job, tmp_path, monkeypatch):
