@@ -59,7 +59,7 @@ def _estimate(
 
 
 def _verdict(model: Model, data: Observations | None, posterior: Posterior) -> Iterator[Finding]:
-    if model.distance is not None:
+    if model.goal is not None:
         return  # A design search lists solutions; its chains are meant to find different ones.
     unknowns = unknowns_of(model)
     if data is not None and posterior.predictive is not None:

@@ -69,10 +69,10 @@ def _fit_tables(fit: "Fit") -> Iterator[Table]:
     if (ratios := _likely_ratios(fit.entries)) is not None:
         yield _statistics(_RATIOS, ratios)
     if fit.links is not None:
-        likely = fit.links[fit.links["probability"] >= _LEAST_LINK_SHOWN]
-        likely = likely.sort_values("probability", ascending=False, kind="stable")
-        title = f"Links: {len(likely)} of {len(fit.links)} reach probability {_LEAST_LINK_SHOWN}"
-        yield _plain(title, likely.drop(columns=["source", "target"]))
+        ranked = fit.links.sort_values("probability", ascending=False, kind="stable")
+        likely = int((ranked["probability"] >= _LEAST_LINK_SHOWN).sum())
+        title = f"Links: {likely} of {len(ranked)} reach probability {_LEAST_LINK_SHOWN}"
+        yield _plain(title, ranked.head(max(likely, 3)).drop(columns=["source", "target"]))
     if fit.topologies is not None:
         values = {name for card in fit.run.models for name in card.names}
         first = fit.topologies.head(_TOPOLOGIES_SHOWN)

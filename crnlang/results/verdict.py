@@ -38,8 +38,10 @@ def all_clear(outcomes: Sequence[Outcome]) -> str:
     fitted = [outcome for outcome in outcomes if outcome.status == "ok"]
     if not fitted:
         return "Nothing was fitted."
+    if "goal" in fitted[0].estimates[0].posterior.tables.get("topologies", ()):
+        return "A search: its result is the topologies. The summaries may not have converged."
     if any(outcome.data is None for outcome in fitted):
-        return "No problem found."
+        return "No problem found with convergence or the priors."
     if all(outcome.estimates[outcome.best].posterior.predictive for outcome in fitted):
         return "No problem found with convergence, the priors or the fit to the data."
     return "No problem found with convergence or the priors. The fit to the data was not checked."

@@ -11,6 +11,7 @@ from crnlang.results.figures.axes import hidden
 from crnlang.results.figures.comparisons import probability_bars
 from crnlang.results.figures.marks import LETTER_WIDTH, Chart, Key, Line, Mark, Panel, Shape, Text
 from crnlang.results.style import BLUE, GREY, RED
+from crnlang.results.summary import number
 from crnlang.results.tables import Entry
 
 # Places on the page are complex numbers, in points from the centre.
@@ -20,7 +21,7 @@ _LEAST_DRAWN = 0.25  # A link's probability.
 _MOST_LISTED = 30
 _MOST_TOPOLOGIES = 8
 _NODE_HEIGHT = 11  # Half of it.
-_LOOP = 24  # The room that a loop needs outside its node.
+_LOOP = 21  # The room that a loop needs outside its node.
 _SIGNS = (Key("positive", BLUE, "line"), Key("negative", RED, "line"))
 
 
@@ -49,13 +50,13 @@ def network(entry: Entry) -> Chart | None:
     table, nodes = wired
     rows = table.sort_values("probability")[["source", "target", "sign", "probability"]]
     drawn = [_Link(*row) for row in rows.itertuples(index=False) if row[3] >= _LEAST_DRAWN]
-    panel, side = _drawing(nodes, drawn, max(85, 16 * len(nodes)))
+    panel, size = _drawing(nodes, drawn, max(85, 16 * len(nodes)))
     caption = (
         "An arrow is a positive link and a bar a negative one; width grows with probability. "
         f"Links below probability {_LEAST_DRAWN} are left out."
     )
     legend = [*_SIGNS, Key("probability below 0.5", GREY, "dashed")]
-    return Chart("Network", caption, [panel], 1, (side, side), legend)
+    return Chart("Network", caption, [panel], 1, size, legend)
 
 
 def links(entry: Entry) -> Chart | None:
@@ -75,27 +76,36 @@ def topologies(entry: Entry) -> Chart | None:
     if found is None or found.empty or not (wired := _wired(entry)):
         return None
     table, nodes = wired
-    if not set(table["parameter"]) <= set(found.columns):
+    thresholds = {u.name: u.threshold for u in entry.card.unknowns if u.sparse}
+    if not {*thresholds, "share", "distance"} <= set(found.columns):
         return None
     minimal = "minimal" in found and found["minimal"].any()
     found = found[found["minimal"].astype(bool)] if minimal else found
-    thresholds = {unknown.name: unknown.threshold for unknown in entry.card.unknowns}
-    panels, side = [], 0.0
+    unwired = [name for name in thresholds if name not in set(table["parameter"])]
+    panels, size = [], (0.0, 0.0)
     for _, row in found.head(_MOST_TOPOLOGIES).iterrows():
-        present = [
-            _Link(source, target, row[name], 0.6)
+        present = {name: row[name] for name, least in thresholds.items() if abs(row[name]) >= least}
+        drawn = [
+            _Link(source, target, present[name], 0.6)
             for name, source, target in table[["parameter", "source", "target"]].to_numpy()
-            if abs(row[name]) >= thresholds[name]
+            if name in present
         ]
-        panel, side = _drawing(nodes, present, max(42, 11 * len(nodes)))
-        share = f"{100 * row['share']:.2g}% of draws" if row.get("share", 0) > 0 else ""
-        panels.append(replace(panel, title=share))
+        panel, size = _drawing(nodes, drawn, max(42, 11 * len(nodes)))
+        others = [
+            f"{name}{'+' if present[name] > 0 else '−'}" for name in unwired if name in present
+        ]
+        note = Text(0, panel.y.low, f"and {' '.join(others)}" if others else "")
+        share = f"{100 * row['share']:.3g}% of draws"
+        title = f"distance {number(row['distance'])}" if "goal" in found else share
+        panels.append(replace(panel, marks=[*panel.marks, note], title=title))
     kind = "minimal topologies that meet the goal" if minimal else "distinct topologies"
     caption = f"The first {len(panels)} of {len(found):,} {kind}; topologies.csv has all."
-    return Chart("Topologies", caption, panels, max(2, int(680 // side)), (side, side), _SIGNS)
+    return Chart("Topologies", caption, panels, max(2, int(680 // size[0])), size, _SIGNS)
 
 
-def _drawing(nodes: Sequence[str], drawn: Sequence[_Link], radius: float) -> tuple[Panel, float]:
+def _drawing(
+    nodes: Sequence[str], drawn: Sequence[_Link], radius: float
+) -> tuple[Panel, tuple[float, float]]:
     half_width = max(_NODE_HEIGHT, 5 + LETTER_WIDTH * max(map(len, nodes)) / 2)
     radius = max(radius, half_width * (1 + len(nodes) / 3))
     angles = np.pi / 2 - 2 * np.pi * (np.arange(len(nodes)) - (len(nodes) + 1) % 2 / 2) / len(nodes)
@@ -109,9 +119,12 @@ def _drawing(nodes: Sequence[str], drawn: Sequence[_Link], radius: float) -> tup
     for name, place in places.items():
         x, y = (place + outline).real, (place + outline).imag
         marks += [Shape(x, y, "#F1F3F5"), Line(x, y, GREY, 0.8), Text(place.real, place.imag, name)]
-    looped = any(link.source == link.target for link in drawn) or len(nodes) < 6
-    reach = radius + half_width + (_LOOP if looped else 4)
-    return Panel(hidden(-reach, reach), hidden(-reach, reach), marks), 2 * reach
+    centres = np.array(list(places.values()))
+    wide, tall = half_width + _LOOP, _NODE_HEIGHT + _LOOP
+    across = hidden(centres.real.min() - wide, centres.real.max() + wide)
+    upward = hidden(centres.imag.min() - tall, centres.imag.max() + tall)
+    size = (round(across.high - across.low), round(upward.high - upward.low))
+    return Panel(across, upward, marks), size
 
 
 def _path(start: complex, end: complex, half_width: float) -> Places:

@@ -35,12 +35,12 @@ def marginals(entries: Sequence[Entry]) -> Chart | None:
 
 
 def _worth_showing(entry: Entry) -> list[int]:
-    """Every column but those of links that are probably absent."""
+    """Every column but those of links that may be absent, whose spike at 0 would hide all else."""
     draws = entry.estimate.posterior.draws
     absent = [
         column
         for column, unknown in enumerate(entry.card.unknowns)
-        if unknown.sparse and np.mean(np.abs(draws[:, column]) >= unknown.threshold) < 0.5
+        if unknown.sparse and np.mean(np.abs(draws[:, column]) >= unknown.threshold) < 0.9
     ]
     return [column for column in range(draws.shape[1]) if column not in absent][:_MOST_MARGINALS]
 
