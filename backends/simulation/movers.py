@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from crnlang.arrays import Floats
 from crnlang.backends.simulation import schedule
 from crnlang.backends.simulation.diffusion import channels_of
 from crnlang.backends.simulation.gillespie import gillespie_program
-from crnlang.backends.simulation.lane_driver import LaneMover
+from crnlang.backends.simulation.lane_driver import WIDTH, LaneMover
 from crnlang.backends.simulation.langevin import FIXED_STEP, langevin_program, lockstep_program
 from crnlang.backends.simulation.legs import Mover
 from crnlang.backends.simulation.lockstep import LockstepMover
@@ -19,9 +19,9 @@ from crnlang.backends.simulation.sparse import SparseMover
 from crnlang.model.evaluation import evaluate
 from crnlang.model.network import Model
 
-# Measured costs of one jump, in nanoseconds: in lanes for each reaction, and for the sparse
-# method in all and for each rate or node that it recomputes.
-_LANE_COST, _SPARSE_COST, _UPDATE_COST = 0.4, 30.0, 2.5
+# Measured costs of one jump in nanoseconds: for each reaction in full lanes and in a single one,
+# and under the sparse method, in all and for each rate or node that it recomputes.
+_LANE_COST, _SINGLE_COST, _SPARSE_COST, _UPDATE_COST = 0.55, 2.0, 45.0, 5.0
 
 
 class Movers:
@@ -30,21 +30,24 @@ class Movers:
         self._step = step
         self._common_noise = common_noise
         self._device = device
-        self._built: dict[tuple[bool, bool], Mover] = {}
-        self._lockstep: dict[bool, LockstepMover] = {}
+        self._in_lanes = cache(self._build_in_lanes)
+        self._lockstep = cache(self._build_lockstep)
+        self._sparse = cache(partial(SparseMover, kinetics))
 
-    def choose(self, still: bool, tracks: bool, cells: int, duration: float) -> Mover:
-        langevin = self._model.dynamics == "langevin"
-        if langevin and self._step and self._common_noise and not (tracks or self._model.events):
-            if still not in self._lockstep:
-                program, channels = lockstep_program(self._model, still), channels_of(self._model)
-                self._lockstep[still] = LockstepMover(program, len(channels), self._step)
-            if self._lockstep[still].fits(cells, duration):
-                return self._lockstep[still]
-        variant = still, tracks and langevin
-        if variant not in self._built:
-            self._built[variant] = self._build(*variant)
-        return self._built[variant]
+    def choose(self, still: bool, tracks: bool, shape: tuple[int, int], duration: float) -> Mover:
+        model, (rows, cells) = self._model, shape
+        if model.dynamics == "langevin":
+            plain = self._step and self._common_noise and not (tracks or model.events)
+            if plain and self._lockstep(still).fits(cells, duration):
+                return self._lockstep(still)
+            return self._in_lanes(still, tracks)
+        each = min(_LANE_COST * max(WIDTH / max(rows * cells, 1), 1), _SINGLE_COST)
+        spare = each * len(model.reactions) - _SPARSE_COST
+        if spare > 0:
+            sparse = self._sparse(still)
+            if sparse.applies and _UPDATE_COST * sparse.updates_per_jump < spare:
+                return sparse
+        return self._in_lanes(still, False)
 
     def constants(self, mover: Mover, values: Mapping[str, Floats], middle: Floats) -> list[Floats]:
         known = {
@@ -54,16 +57,15 @@ class Movers:
         }
         return [evaluate(constant, known) for constant in mover.constants]
 
-    def _build(self, still: bool, tracks: bool) -> Mover:
-        model = self._model
-        if model.dynamics == "langevin":
-            return LaneMover(langevin_program(model, still, self._step is not None, tracks))
-        in_lanes = _LANE_COST * len(model.reactions)
-        if in_lanes > _SPARSE_COST:
-            sparse = SparseMover(model, still)
-            if sparse.applies and _SPARSE_COST + _UPDATE_COST * sparse.updates_per_jump < in_lanes:
-                return sparse
-        return LaneMover(gillespie_program(model, still))
+    def _build_in_lanes(self, still: bool, tracks: bool) -> Mover:
+        if self._model.dynamics == "jump":
+            return LaneMover(gillespie_program(self._model, still))
+        return LaneMover(langevin_program(self._model, still, self._step is not None, tracks))
+
+    def _build_lockstep(self, still: bool) -> LockstepMover:
+        assert self._step
+        channels = len(channels_of(self._model))
+        return LockstepMover(lockstep_program(self._model, still), channels, self._step)
 
 
 def movers_for(model: Model, settings: Settings) -> Movers:

@@ -91,7 +91,7 @@ class Timeline:
         ensemble = journey.ensemble
         rows, cells = ensemble.shape
         tracks = journey.times.shape[1] > 1
-        mover = self.movers.choose(still, tracks, cells, float(np.max(end - start)))
+        mover = self.movers.choose(still, tracks, (rows, cells), float(np.max(end - start)))
         first_failed = np.full(rows, cells, dtype=np.int64)
         first_failed[list(ensemble.failures)] = -1
         leg = Leg(

@@ -41,7 +41,7 @@ def save_simulation(table: pd.DataFrame, observables: int, title: str, path: Pat
                 _draw_histograms(axes, samples, _bin_edges(values, weights))
                 axes.set(xlabel=name, ylabel="share of cells")
             if index == 0 and axes.get_legend_handles_labels()[0]:
-                axes.legend()
+                figure.legend(loc="outside lower center", ncols=_MOST_HISTOGRAMS)
         figure.savefig(path, dpi=200)
 
 

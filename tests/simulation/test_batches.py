@@ -92,7 +92,7 @@ def ring(size, extra=""):
 def test_a_large_sparse_network_is_exact():
     size, rates = 150, "2 A -> 0 @ 0.3\nB + C -> C @ 0.1\nC => 0 @ piecewise(0, 1: 1 + 0 * C^2)"
     model = ring(size, rates)
-    assert isinstance(movers_for(model, Settings()).choose(False, False, 1, 1), SparseMover)
+    assert isinstance(movers_for(model, Settings()).choose(False, False, (1, 6000), 1), SparseMover)
     cells = crnlang.simulate(model, cells=6000, times=[1, 3], track=True, seed=1, workers=2)
     hops = np.zeros((size, size))
     for i in range(size):
