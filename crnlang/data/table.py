@@ -160,8 +160,9 @@ def _as_text(values: NDArray[Any]) -> list[str]:
 
 def _parse_series(series: "pd.Series[Any]") -> tuple[Floats, Bools]:
     codes, distinct = pd.Index(_as_text(series.to_numpy(dtype=object))).factorize()
-    numbers = np.asarray(pd.to_numeric(distinct, errors="coerce"), dtype=np.float64)
-    blank = [word.strip().lower() in ("", *MISSING_WORDS) for word in distinct.tolist()]
+    texts = [*map(str, distinct.tolist())]
+    numbers = np.asarray(pd.to_numeric(texts, errors="coerce"), dtype=np.float64)
+    blank = [word.strip().lower() in ("", *MISSING_WORDS) for word in texts]
     words = np.isnan(numbers) & ~np.array(blank, dtype=np.bool_)
     return numbers[codes], words[codes]
 

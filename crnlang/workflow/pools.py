@@ -9,7 +9,7 @@ from concurrent.futures import BrokenExecutor, Future
 from contextlib import contextmanager
 from importlib import import_module
 from multiprocessing import resource_tracker
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, cast
 
 from crnlang.errors import OptionError, RunError
 from crnlang.workflow.process import collect_garbage_rarely
@@ -53,8 +53,7 @@ class Processes:
         if self._joining and not isolated and (self._own is None or self._own.future.done()):
             self._own = _Background(work)
             self._own.start()
-            future = self._own.future
-            return future
+            return cast("Future[Result]", self._own.future)
         try:
             future = (self._executor or self._start()).submit(work)
         except BrokenExecutor:

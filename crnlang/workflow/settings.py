@@ -15,6 +15,7 @@ from threadpoolctl import ThreadpoolController
 from crnlang.errors import OptionError, suggestion
 from crnlang.model.names import canonical
 from crnlang.model.network import Dynamics, Model
+from crnlang.model.structure import check_switch_order
 
 MAX_WORKERS = 1024
 
@@ -83,6 +84,7 @@ def with_settings(
     for model, own in zip(models, names, strict=True):
         if given := {name: value for name, value in values.items() if name in own}:
             model = model.with_values(given)
+            check_switch_order(model)
         settled.append(model if engine is None else replace(model, dynamics=dynamics_for(engine)))
     return settled
 

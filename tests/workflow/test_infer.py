@@ -186,6 +186,12 @@ def test_bad_options_get_status_2_and_leave_nothing(arguments, message):
     assert sorted(path.name for path in Path().iterdir()) == ["counts.csv", "model.crn"]
 
 
+def test_set_cannot_put_switching_times_out_of_order():
+    model = birth_death("param first = 1", "0 -> X @ piecewise(0, first: 1, 2: 3)")
+    with pytest.raises(crnlang.CrnlangError, match="increase"):
+        crnlang.infer(model, [1], time=1, set={"first": 5})
+
+
 def test_missing_files_are_named():
     assert "no data" in run("infer", "model.crn").err
     assert "no model" in run("infer", "counts.csv").err

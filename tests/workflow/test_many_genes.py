@@ -131,6 +131,21 @@ def test_per_cell_capture_recovers_the_bursts_that_a_plain_fit_gets_wrong():
         assert not low < truth < high
 
 
+@pytest.mark.parametrize("method", ["exact", "sfabc", "abc"])
+@pytest.mark.parametrize("declared", ["param p = 0.3", "input p"])
+def test_capture_with_every_method_on_many_genes(declared, method):
+    rng = np.random.default_rng(3)
+    capture = rng.uniform(0.1, 0.5, 200) if "input" in declared else np.full(200, 0.3)
+    table = pd.DataFrame({"A": rng.poisson(8 * capture), "B": rng.poisson(20 * capture)})
+    model = birth_death(declared, "start steady", "observe n ~ binomial(X, p)")
+    fit = fit_genes(table.assign(p=capture), "A,B", model, method=method, draws=300)
+    for gene, draws in fit.draws.groupby("gene", observed=True):
+        exact = stats.gamma(table[gene].sum(), scale=1 / capture.sum())
+        # The accuracy that the approximate methods are held to. Ignoring capture gives 1.
+        assert stats.kstest(draws["k"], exact.cdf).statistic < 0.25
+    assert fit.genes["status"].tolist() == ["ok", "ok"]
+
+
 @pytest.mark.parametrize("name", ["capture", "two_alleles"])
 def test_the_examples_recover_the_rates_that_made_their_data(name):
     model = crnlang.load(EXAMPLES / f"{name}.crn")
