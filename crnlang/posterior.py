@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from crnlang.arrays import Floats, Ints
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -41,4 +43,4 @@ class Posterior:
     predictive: Predictive | None = None
     warnings: tuple[str, ...] = ()  # What only the method can know, in plain words, with the cure.
     counts: Mapping[str, int] = field(default_factory=dict)  # Such as failed simulations.
-    tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)  # "links", "topologies".
+    tables: Mapping[str, "pd.DataFrame"] = field(default_factory=dict)  # "links", "topologies".

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from crnlang.arrays import Ints
+from crnlang.arrays import Bools, Ints
 from crnlang.model.expressions import names_in, symbol
 from crnlang.model.network import Model, Reaction
 
@@ -41,6 +41,16 @@ class Chain:
             or (reaction.rate.has(variable) and not reaction.rate.is_polynomial(variable))
             for reaction in self.reactions
             for variable in variables
+        )
+
+    def is_branching_in(self, chosen: Bools) -> bool:
+        """Whether each molecule of these species acts alone, and on none but these species."""
+        names = {name for name, on in zip(self.species, chosen, strict=True) if on}
+        involved = self.needs[:, chosen].any(axis=1)
+        return not (
+            any(names & names_in(reaction.rate) for reaction in self.reactions)
+            or (self.needs[involved].sum(axis=1) > 1).any()
+            or self.changes[involved][:, ~chosen].any()
         )
 
     def _table(self, rows: list[dict[str, int]]) -> Ints:

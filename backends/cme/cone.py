@@ -28,9 +28,7 @@ class Cone:
         caps = np.where(laws.observed, caps, hidden_caps).astype(np.int64)
         self.truncation = laws.truncation(tuple(caps.tolist()))
         self.space = space = self.truncation.space
-        chain, inside = space.chain, space.targets >= 0
-        ways_in = (space.states[:, None] - chain.changes >= chain.needs).all(axis=2).sum(axis=1)
-        self.boundary: Bools = np.bincount(space.targets[inside], minlength=len(space)) < ways_in
+        self.boundary = space.boundary()
         if not self.boundary.any():
             # A finite chain's equations are dependent. Dropping one, at the state where the
             # search ended, leaves the stationary law as the only ray.

@@ -39,20 +39,35 @@ def hull_distances(
 ) -> None:
     """`out[particle, n]`: from the hull of the origin and its corners to `pool[first + n]`.
 
-    Distances above `ceiling` are cut short. `weights` gets the corners' weights for the first target.
+    Distances above `ceiling` are cut short. `weights` gets the first target's solution.
     """
     particles, count, size = corners.shape
     slacks = size if summed else 1
     tableau = np.empty((2 * size + 2, count + slacks + 1))
     labels = np.empty(sum(tableau.shape), dtype=np.int64)
     for particle in range(particles):
-        own = corners[particle]
+        own, first = corners[particle], pool[firsts[particle]]
         for n in range(out.shape[1]):
-            _set_up(own, pool[firsts[particle] + n], tableau, labels)
+            target = pool[firsts[particle] + n]
+            # The triangle inequality spares a far particle all but its first solve.
+            least = out[particle, 0] - _distance(first, target, summed)
+            if n > 0 and least > ceiling:
+                out[particle, n] = least
+                continue
+            _set_up(own, target, tableau, labels)
             out[particle, n] = _dual_simplex(tableau, labels, ceiling if n else np.inf)
             for row in range(len(tableau) - 1 if n == 0 else 0):
                 if labels[row] < count:
                     weights[particle, labels[row]] = tableau[row, -1]
+
+
+@kernel
+def _distance(a: Floats, b: Floats, summed: bool) -> float:
+    total = 0.0
+    for index in range(len(a)):
+        gap = abs(a[index] - b[index])
+        total = total + gap if summed else max(total, gap)
+    return total
 
 
 @kernel

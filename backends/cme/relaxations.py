@@ -45,7 +45,7 @@ def compile_relaxation(
 
         return LpRelaxation(lp_constraints(model, queries, refinement), statistics)
     laws = compile_laws(model, [replace(query, tails=False) for query in queries])
-    if isinstance(laws, SteadyLaws) and len(queries) == 1 and not _has_hidden_caps(laws):
+    if isinstance(laws, SteadyLaws) and len(queries) == 1 and not laws.has_hidden_caps:
         return RayRelaxation(Cone(laws, np.array(laws.first_caps)), statistics)
     # With a hidden species there are hundreds of rays, and they coincide once its cap is right.
     return ConvergedRelaxation(laws, queries, statistics, refinement.error)
@@ -67,11 +67,7 @@ def lp_constraints(model: Model, queries: Sequence[Query], refinement: Refinemen
     for query in queries:
         laws = SteadyLaws(model, [query])
         caps = np.array(laws.first_caps)
-        if _has_hidden_caps(laws):
+        if laws.has_hidden_caps:
             caps = np.quantile(laws.solve(refinement.typical(), refinement.error)[1], 0.9, axis=0)
         cones.append(Cone(laws, caps.astype(np.int64)))
     return SteadyConstraints(cones, queries)
-
-
-def _has_hidden_caps(laws: SteadyLaws) -> bool:
-    return bool((laws.truncation(laws.first_caps).capped & ~laws.observed).any())

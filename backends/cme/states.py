@@ -30,6 +30,14 @@ class StateSpace:
     def __len__(self) -> int:
         return len(self.states)
 
+    def boundary(self) -> Bools:
+        """The states that can be entered from one that is not here."""
+        before = self.states[:, None] - self.chain.changes
+        ways_in = (before >= self.chain.needs).all(axis=2).sum(axis=1)
+        return np.asarray(
+            np.bincount(self.targets[self.targets >= 0], minlength=len(self)) < ways_in
+        )
+
     def overflows(self) -> Bools:
         """(jump that passes a cap, species): which caps it passes."""
         leaving = self.targets < 0

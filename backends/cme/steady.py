@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import replace
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from crnlang.backends.cme.protocols import HOPELESS, Query
 from crnlang.backends.cme.states import too_large
 from crnlang.backends.cme.truncation import Terms, Truncation, truncate
 from crnlang.backends.threads import map_threads, slices
-from crnlang.errors import ModelError, RunError, UnsupportedError
+from crnlang.errors import ModelError, UnsupportedError
 from crnlang.model.constants import with_inputs
 from crnlang.model.evaluation import evaluate
 from crnlang.model.expressions import names_in
@@ -25,7 +25,6 @@ from crnlang.model.structure import before_start
 
 MAX_OPERATIONS = 3e7  # For one particle at the first truncation: some 10 ms.
 _CHEAP_OPERATIONS = 4e4  # A truncation that costs little, however needless it is.
-_COSTLY_OPERATIONS = 1e6
 _LEAST_CAP = 12
 _FIRST_REFINED = 8  # Where no particle has converged, the best few set the bar for the rest.
 
@@ -49,6 +48,7 @@ class SteadyLaws:
         self._counts = np.concatenate(counts) if len(counts) == len(queries) else None
         self._sums: dict[Caps, Entries] = {}
         self._affordable: dict[Caps, bool] = {}
+        self._most_states = 0
         self.first_caps = self._choose_first_caps()
 
     def truncation(self, caps: Caps) -> Truncation:
@@ -79,28 +79,43 @@ class SteadyLaws:
     def solve(self, constants: Floats, error: float, workers: int = 1) -> tuple[Floats, Ints]:
         """The probabilities, and the caps at which each particle's were found."""
         constants = with_inputs(self.model, constants, self.inputs)
-        found = _Solutions.empty(len(constants), self._width, self.first_caps)
+        laws = np.empty((len(constants), self._width))
+        caps = np.tile(np.array(self.first_caps, dtype=np.int64), (len(constants), 1))
+        overflowing = np.zeros(caps.shape, dtype=bool)
         pending = np.arange(len(constants))
         while len(pending):
-            for caps, rows in _by_caps(found.caps, pending).items():
-                if self._can_afford(caps):
-                    laws, lost = self._solve_at(caps, constants[rows], workers)
-                    found.record(rows, laws, lost > error, self.truncation(caps).operations)
+            for shared, rows in _by_caps(caps, pending).items():
+                if self._can_afford(shared):
+                    laws[rows], lost = self._solve_at(shared, constants[rows], workers)
+                    overflowing[rows] = lost > error
                 else:
-                    found.record(rows, np.full(1, np.nan), np.zeros(1, dtype=bool), np.inf)
-            pending = self._worth_refining(found)
-            found.caps[pending] *= 1 + found.overflowing[pending]
-        return found.laws, found.caps
+                    laws[rows], overflowing[rows] = np.nan, False
+            doubling = self._caps_to_double(laws, overflowing)
+            caps *= 1 + doubling
+            pending = np.flatnonzero(doubling.any(axis=1))
+        return laws, caps
 
-    def explain_failure(self, constants: Floats, error: float) -> ModelError | RunError:
+    @property
+    def has_hidden_caps(self) -> bool:
+        return bool((self.truncation(self.first_caps).capped & ~self.observed).any())
+
+    @cached_property
+    def _is_branching(self) -> bool:
+        return self.chain.is_branching_in(self.truncation(self.first_caps).capped)
+
+    def explain_failure(self, constants: Floats, error: float) -> ModelError:
         """Why the probabilities are NaN for this one row of constants."""
         caps = tuple(self.solve(constants, error)[1][0].tolist())
         if not self._can_afford(caps):
             grown = zip(self.chain.species, caps, self.first_caps, strict=True)
-            extent = ", ".join(f"{name} to {cap:,}" for name, cap, first in grown if cap > first)
-            return RunError(
-                f"no stationary law fits within the master equation's limits; it needs {extent}",
-                help="check that every species can be removed, or use `--engine ssa`",
+            extent = ", ".join(
+                f"{name} passes {cap // 2:,}" for name, cap, first in grown if cap > first
+            )
+            return UnsupportedError(
+                "the master equation is too large: no stationary law fits in the "
+                f"{self._most_states:,} states that it can afford ({extent})",
+                help="check that every species can be removed, or use `--method abc` to infer "
+                "and `--engine ssa` to simulate",
             )
         truncation = self.truncation(caps)
         space = truncation.space
@@ -137,7 +152,9 @@ class SteadyLaws:
     def _can_afford(self, caps: Caps) -> bool:
         if caps not in self._affordable:
             try:
-                self._affordable[caps] = self.truncation(caps) is not None
+                # A fit solves thousands of times; a single law may take all that memory allows.
+                most = np.inf if self._counts is None else 2 * MAX_OPERATIONS
+                self._affordable[caps] = self.truncation(caps).operations <= most
             except UnsupportedError:
                 self._affordable[caps] = False
         return self._affordable[caps]
@@ -161,6 +178,7 @@ class SteadyLaws:
         """The probabilities, and a generous estimate of the mass beyond each cap."""
         truncation, sums = self.truncation(caps), self._sums_at(caps)
         propensities = truncation.propensities
+        self._most_states = max(self._most_states, len(truncation.space))
 
         def solve_batch(batch: slice) -> Floats:
             rows = constants[batch]
@@ -178,49 +196,24 @@ class SteadyLaws:
         result = np.concatenate(map_threads(solve_batch, batches, workers))
         return result[:, : self._width], result[:, self._width :]
 
-    def _worth_refining(self, found: "_Solutions") -> Ints:
-        """The rows that have not converged, less those that the data has already ruled out.
+    def _caps_to_double(self, laws: Floats, overflowing: Bools) -> Bools:
+        """(particle, species): where a cap binds, unless the data has ruled the particle out.
 
         Holding an observed species at a cap far above the data adds probability to the data's
         range, so a hopeless rough likelihood stays hopeless. A hidden species' cap can err either
-        way, and is trusted only once it has grown costly.
+        way and is settled first, unless more of that species can only mean more of the others.
         """
-        rough = found.overflowing.any(axis=1)
-        if self._counts is None or not rough.any():
-            return np.flatnonzero(rough)
-        scores = np.log(np.maximum(found.laws, 1e-300)) @ self._counts
+        if self._counts is None or not overflowing.any():
+            return overflowing
+        rough, hidden = overflowing.any(axis=1), overflowing & ~self.observed
+        scores = np.log(np.maximum(laws, 1e-300)) @ self._counts
         settled = scores[~rough & ~np.isnan(scores)]
-        beyond_data = found.overflowing[:, self.observed].any(axis=1)
-        hidden_fit = ~found.overflowing[:, ~self.observed].any(axis=1)
-        trusted = (beyond_data & hidden_fit) | (found.operations > _COSTLY_OPERATIONS)
         if len(settled):
             bar = settled.max() - HOPELESS
         else:
             bar = np.sort(scores[rough])[-_FIRST_REFINED:][0]
-        return np.flatnonzero(rough & ~(trusted & (scores < bar)))
-
-
-@dataclass(frozen=True)
-class _Solutions:
-    """Each particle's latest solution."""
-
-    laws: Floats
-    caps: Ints
-    overflowing: Bools  # (particle, species)
-    operations: Floats
-
-    @staticmethod
-    def empty(particles: int, outcomes: int, caps: Caps) -> "_Solutions":
-        each = np.tile(np.array(caps, dtype=np.int64), (particles, 1))
-        overflowing = np.zeros(each.shape, dtype=bool)
-        return _Solutions(np.empty((particles, outcomes)), each, overflowing, np.zeros(particles))
-
-    def record(self, rows: Ints, laws: Floats, overflowing: Bools, operations: float) -> None:
-        self.laws[rows], self.overflowing[rows], self.operations[rows] = (
-            laws,
-            overflowing,
-            operations,
-        )
+        doubtful = (scores < bar) & (overflowing & self.observed).any(axis=1)
+        return np.where(doubtful[:, None], hidden & (not self._is_branching), overflowing)
 
 
 def _by_caps(caps: Ints, rows: Ints) -> dict[Caps, Ints]:

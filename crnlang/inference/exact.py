@@ -32,6 +32,9 @@ class Tempered:
     likelihood: Likelihood
 
     def score(self, particles: Floats, stream: Stream, ceiling: float, workers: int) -> Floats:
+        if isinstance(self.likelihood, JumpLikelihood):
+            # An error in the log-likelihood is divided by the temperature too.
+            return self.likelihood.log_likelihood(particles, workers, max(1, ceiling / 4))[:, None]
         return self.likelihood.log_likelihood(particles, workers)[:, None]
 
     def log_weights(self, scores: Floats, level: float) -> Floats:
@@ -82,6 +85,12 @@ def sample_each(
             refusals.append(_reason(model, likelihood, own.stream) or error)
             warning = f"{model.name} has probability 0: {refusals[-1].message}."
             samples.append(Sample.empty(model, warning))
+        if (stray := samples[-1].notable_failure) is not None and isinstance(
+            likelihood, JumpLikelihood
+        ):
+            likelihood.refuse_if_too_large(
+                stray
+            )  # The solver's limit would be cutting the posterior.
     if len(refusals) == len(models):
         raise refusals[0]
     return samples

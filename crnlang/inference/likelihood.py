@@ -8,8 +8,10 @@ import numpy as np
 from crnlang.arrays import Floats, Ints
 from crnlang.backends.cme.compile import compile_laws, explain_failure
 from crnlang.backends.cme.protocols import Laws
+from crnlang.backends.cme.steady import SteadyLaws
 from crnlang.errors import CrnlangError, DataError, UnsupportedError
 from crnlang.inference.conditions import conditions_of, for_model
+from crnlang.inference.coordinates import Coordinates
 from crnlang.model.constants import constants_for
 from crnlang.model.network import Model
 from crnlang.observations import Observations
@@ -18,6 +20,8 @@ from crnlang.streams import Stream
 # The solvers' estimates of their error are some ten times too large, so this leaves the
 # log-likelihood of the whole data set right to about 0.01.
 _ERROR_FOR_ALL_CELLS = 0.1
+_LARGEST_ERROR = 0.01
+_TRIALS = 16
 
 
 class Likelihood(Protocol):
@@ -47,10 +51,24 @@ class JumpLikelihood:
         queries = for_model(model, self._conditions.interpolated)
         self.laws: Laws = compile_laws(model, queries)
         self._counts = np.concatenate([query.tally for query in queries])
-        self.error = min(_ERROR_FOR_ALL_CELLS / len(data), 1e-3)
+        self.error = min(_ERROR_FOR_ALL_CELLS / len(data), _LARGEST_ERROR / 10)
+        if isinstance(self.laws, SteadyLaws) and self.laws.has_hidden_caps:
+            # The data says nothing of a hidden species' size, so a few trials must.
+            space = Coordinates.of(model)
+            trials = space.to_values(space.draw(_TRIALS, np.random.default_rng(0)))
+            if np.isnan(self.log_likelihood(trials)).all():
+                self.refuse_if_too_large(trials[0])
 
-    def log_likelihood(self, particles: Floats, workers: int = 1) -> Floats:
-        laws = self.laws.probabilities(constants_for(self._model, particles), self.error, workers)
+    def refuse_if_too_large(self, particle: Floats) -> None:
+        """For a particle whose likelihood is NaN, which may also be for an invalid rate."""
+        cause = explain_failure(self.laws, constants_for(self._model, particle[None]), self.error)
+        if isinstance(cause, UnsupportedError):
+            raise cause
+
+    def log_likelihood(self, particles: Floats, workers: int = 1, slack: float = 1.0) -> Floats:
+        """`slack` multiplies the error that is allowed."""
+        error = min(self.error * slack, _LARGEST_ERROR)
+        laws = self.laws.probabilities(constants_for(self._model, particles), error, workers)
         impossible = (laws == 0).any(axis=1)
         laws[impossible] = 1.0  # Interpolation gives some counts a negative sign.
         return np.where(impossible, -np.inf, np.log(laws) @ self._counts)
@@ -96,5 +114,5 @@ class JumpLikelihood:
         return DataError(
             f"the model cannot produce this row ({shown}) with any rates that its priors allow",
             self._data.place(row),
-            help="check the row, the initial amounts and the priors, or allow for measurement noise",
+            help="check the row, the initial amounts and the priors, or add measurement noise",
         )

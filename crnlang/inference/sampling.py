@@ -36,6 +36,7 @@ class Sample:
     evaluations: int
     failures: int
     warnings: tuple[str, ...]
+    notable_failure: Floats | None = None  # A particle that failed, if many did at the end.
     least_level: float | None = None  # Where the method's own schedule would end.
 
     @staticmethod
@@ -105,6 +106,7 @@ class Sampler:
         self._level, self._log_total = PRIOR_LEVEL, 0.0
         self._evaluations = self._failures = self._batches = 0
         self._latest_failures = 0.0  # Their share of the latest batch.
+        self._failure: Floats | None = None
         self._efficiency = 1.0  # ESS for each draw.
 
     def log_total(self) -> float:
@@ -157,7 +159,7 @@ class Sampler:
                 f"{shortfall} The result is the last full population, at {self._level:.3g}. "
                 "Raise --max-evaluations, or leave --tolerance out."
             )
-        if self._latest_failures > _NOTABLE_FAILURES and level is not None:
+        if self._failure is not None and level is not None:
             warnings.append(
                 f"{self._latest_failures:.0%} of the last parameter sets tried could not be "
                 "evaluated, and were left out. Check the rates there, or narrow the priors."
@@ -174,15 +176,17 @@ class Sampler:
             self._evaluations,
             self._failures,
             tuple(warnings),
+            self._failure,
         )
 
     def _fill(self, level: float, ess: float, limit: float) -> None:
         """Draw until the attempt has this ESS at `level`, or `limit` evaluations are spent."""
-        population, refitted = self._attempt, 0
+        population, reviewed, refitted = self._attempt, 0, 0
         adapts = self._kernel is not None and self._kernel.adapts
         have = population.ess(level)
         while have < ess and not self._must_stop(limit):
-            if population.drawn:
+            if population.drawn > 1.25 * reviewed:
+                reviewed = population.drawn
                 reserve = min(ess, self.training_ess) if adapts else ess
                 self.fallback_level = population.level_for(reserve, level, self.fallback_level)
                 population.drop_above(self.fallback_level)
@@ -227,6 +231,8 @@ class Sampler:
             self._evaluations += len(points)
             self._failures += int((~valid).sum())
             self._latest_failures = 1 - float(valid.mean())
+            notable = self._latest_failures > _NOTABLE_FAILURES
+            self._failure = self._space.to_values(points[~valid])[0] if notable else None
             points, log_priors, scores = points[valid], log_priors[valid], scores[valid]
         self._attempt.add(self._proposal, count, points, log_priors, scores)
 

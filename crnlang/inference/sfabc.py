@@ -33,7 +33,8 @@ from crnlang.plugins import load_plugin
 from crnlang.posterior import Posterior
 from crnlang.streams import Stream
 
-_RESAMPLINGS = 64  # For each particle; the LP, which must be solved again for each, gets one.
+# For each particle. A summed norm has many statistics and so a dearer test; the LP gets just one.
+_RESAMPLINGS = {"max": 64, "sum": 4}
 _POOL_SIZE = 1 << 15
 _LEAST_TOLERANCE = 0.6  # Standard errors: it widens a normal posterior by 6%.
 _PILOT_DRAWS = 200
@@ -57,7 +58,7 @@ class Sfabc:
         comparison = compare_laws(distance, conditions_of(tuple(models), data), pilot)
         rng = context.stream.child("resampling").generator()
         pool = np.hstack([block.draw(_POOL_SIZE, rng) for block in comparison.resamplings])
-        count = 1 if options.relaxation == "lp" else _RESAMPLINGS
+        count = 1 if options.relaxation == "lp" else _RESAMPLINGS[comparison.statistics.norm]
         targets = []
         for index, model in enumerate(models):
             refinement = Refinement(
@@ -117,8 +118,8 @@ class Feasibility:
 
 def _plan(comparison: Comparison, pool: Floats, options: Options) -> Plan:
     statistics, unit, ess = comparison.statistics, 1.0, float(options.draws)
-    if statistics.norm == "sum":  # Not standardised, so the sampling error sets the scale.
-        unit = float(statistics.block_distances(pool.std(axis=0)).max())
+    if statistics.norm == "sum":  # Even the true law lies about 1.2 summed errors from a resample.
+        unit = 2 * float(statistics.block_distances(pool.std(axis=0)).max())
     if options.relaxation == "lp":
         ess /= 2
     elif comparison.volume_weights:

@@ -102,8 +102,9 @@ class _Run:
             s.result(self.level if s in self.alive else None, self.shortfall) for s in self.samplers
         ]
         if all(sample.log_total == -np.inf for sample in samples):
+            tried = sum(sample.evaluations for sample in samples)
             raise NothingAcceptedError(
-                f"none of {sum(s.evaluations for s in samples):,} parameter sets could produce the data",
+                f"none of {tried:,} parameter sets could produce the data",
                 help="check that the priors allow it, and that the model simulates",
             )
         return [replace(sample, least_level=self.plan.least_level) for sample in samples]

@@ -54,9 +54,7 @@ def both_distances(model, counts, distance, particles, rng):
 
 def assert_agreement(fast, plain, tolerances):
     unsolved = np.isnan(plain)
-    print(
-        f"{len(plain)} LPs, {unsolved.sum()} unsolved; largest gap {np.nanmax(abs(fast - plain)):.2g}"
-    )
+    print(f"{len(plain)} LPs, {unsolved.sum()} unsolved, gap {np.nanmax(abs(fast - plain)):.2g}")
     assert not np.isnan(fast).any()
     assert unsolved.mean() < 0.01
     for tolerance in tolerances:

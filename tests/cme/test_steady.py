@@ -142,7 +142,7 @@ def test_the_whole_law_has_all_the_mass():
 @pytest.mark.parametrize(
     ("text", "error", "words"),
     [
-        ("species X; 0 -> X @ 1", crnlang.RunError, "no stationary law"),
+        ("species X; 0 -> X @ 1", UnsupportedError, "no stationary law"),
         ("species X; 0 => X @ 2.5 - X; X -> 0 @ 1", crnlang.ModelError, r"(?s):3:.* -0.5 at X = 3"),
         ("species X = 0.3; X -> 0 @ 1", crnlang.ModelError, "whole number"),
         ("species X; input s ~ gamma(2, 1); 0 <-> X @ s, 1", UnsupportedError, "`s` for each cell"),

@@ -141,7 +141,8 @@ KNOWN_ANSWERS = {
     ),
     "bursts": KnownAnswer("species X; 0 -> 5 X @ a; 0 -> X @ b; X -> 0 @ 1", (1, 2), _bursts),
     "hidden protein": KnownAnswer(
-        "species M, P; 0 => M @ a / (1 + P / 2); M -> 0 @ 1; M -> M + P @ b; P -> 0 @ 2; observe n = M",
+        "species M, P; 0 => M @ a / (1 + P / 2); M -> 0 @ 1; "
+        "M -> M + P @ b; P -> 0 @ 2; observe n = M",
         (6, 0.8),
         _hidden_protein,
     ),
