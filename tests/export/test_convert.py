@@ -120,7 +120,8 @@ def admits_poisson(path, mean):
     columns = {variable.name: variable for variable in program.get_variables()}
     for count, probability in enumerate(stats.poisson(mean).pmf(range(8))):
         program.add_linear_constraint(columns[f"p_{count}"], probability - 1e-6, probability + 1e-6)
-    solver.set_solver_specific_parameters("output_flag=false")
+    # The probabilities span dozens of decades, which leads presolve to call a true law infeasible.
+    solver.set_solver_specific_parameters("output_flag=false\npresolve=off")
     return solver.solve(program) == model_builder.SolveStatus.OPTIMAL
 
 
