@@ -12,7 +12,7 @@ from crnlang.backends.cme.transient.reduction import reduce_model
 from crnlang.model.constants import with_inputs
 from crnlang.model.network import Model
 
-SMALLEST_ERROR = 1e-8  # Rounding allows little better.
+SMALLEST_ERROR = 1e-7  # Rounding allows little better.
 
 
 def compile_transient(model: Model, queries: Sequence[Query]) -> "TransientLaws":

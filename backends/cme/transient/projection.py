@@ -4,14 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from crnlang.arrays import Bools, Floats
-from crnlang.backends.cme.outcomes import known_values
+from crnlang.arrays import Bools, Floats, Ints
 from crnlang.backends.cme.protocols import HOPELESS, Query
 from crnlang.backends.cme.states import MAX_STATES
-from crnlang.backends.cme.steady import initial_state
 from crnlang.backends.cme.transient.propagation import Propagator
 from crnlang.backends.cme.transient.refinement import Goal
-from crnlang.backends.cme.transient.space import Space, largest_outcomes
+from crnlang.backends.cme.transient.space import Space, largest_outcomes, start_of
 from crnlang.backends.lanes import LANES
 from crnlang.backends.threads import map_threads, slices
 from crnlang.errors import UnsupportedError
@@ -21,28 +19,34 @@ MAX_FITTED_STATES = 20_000  # At the first truncation, for a likelihood: some 20
 _SMALL_SPACE = 2_000  # Up to here a truncation grows for any particle, however unpromising.
 _LEAST_CAP = 12
 _LEAST_RESOLVED = 1e-20  # Rarer outcomes do not make a truncation grow.
+_BARE = 1e-6
 _BATCH_STATES = 1 << 17
 
 Caps = tuple[int, ...]
+
+
+def first_caps(model: Model, queries: Sequence[Query]) -> Caps:
+    # Conserved species can gather all that the start holds; their caps then never bind.
+    least = np.maximum(1.5 * largest_outcomes(model, queries), sum(start_of(model, queries)))
+    return tuple(int(min(cap, 2**40)) + _LEAST_CAP for cap in least)
 
 
 class ProjectionLaws:
     """For a reduced model, and queries that share their inputs."""
 
     def __init__(self, model: Model, queries: Sequence[Query]) -> None:
-        self._model, self._queries = model, queries
-        self._goal = Goal(queries)
-        largest = largest_outcomes(model, queries)
-        self._observed = largest >= 0
-        start = initial_state(model, model.species_names, known_values(model, queries[0].inputs))
-        # Conserved species can gather all that the start holds; their caps then never bind.
-        least = np.maximum(1.5 * largest, sum(start)) + _LEAST_CAP
-        self._first_caps = tuple(int(min(cap, 2**40)) for cap in least)
-        limit = MAX_STATES if self._goal.counts is None else MAX_FITTED_STATES
+        self._model, self._queries, self._goal = model, queries, Goal(queries)
+        self._observed = largest_outcomes(model, queries) >= 0
+        self._first_caps = first_caps(model, queries)
+        limit = MAX_STATES if queries[0].counts is None else MAX_FITTED_STATES
         first = Propagator(Space(model, queries, self._first_caps, limit), queries)
         self._propagators: dict[Caps, Propagator | None] = {self._first_caps: first}
 
     def probabilities(self, constants: Floats, error: float, workers: int = 1) -> Floats:
+        return self.solve(constants, error, workers)[0]
+
+    def solve(self, constants: Floats, error: float, workers: int = 1) -> tuple[Floats, Ints]:
+        """The probabilities, and the caps at which each particle's were found."""
         count = len(constants)
         found, states = np.empty((count, self._goal.sizes.sum())), np.zeros(count)
         caps = np.tile(np.array(self._first_caps, dtype=np.int64), (count, 1))
@@ -56,22 +60,24 @@ class ProjectionLaws:
                     (found[rows], attempts[rows]), states[rows] = solved, len(propagator.space)
                 else:
                     found[rows] = np.nan
-            rarest = np.maximum(found.min(axis=1, where=found > 0, initial=1), _LEAST_RESOLVED)
-            allowed = (
-                self._goal.outcome_error(error) * rarest[:, None] if self._goal.tails else error
-            )
-            overflowing = (attempts > allowed) & ~np.isnan(found[:, :1])
-            rough = overflowing.any(axis=1)
-            rough &= ~self._ruled_out(found, attempts.sum(axis=1), rough)
+            overflowing = self._overflowing(found, attempts, error)
+            rough = overflowing.any(axis=1) & ~self._ruled_out(found, attempts.sum(axis=1))
             beyond = rough & (states > _SMALL_SPACE) & self._lies_beyond(found, attempts)
-            found[beyond] = np.nan
+            # Where only the bulk matters, outcomes that are all bare are right as they are.
+            found[beyond & (self._goal.tails | (found.sum(axis=1) > _BARE))] = np.nan
             pending = np.flatnonzero(rough & ~beyond)
-            # Until the worst leak is stopped, the others say little.
-            worst = attempts[pending] >= 1e-3 * attempts[pending].max(
-                axis=1, keepdims=True, initial=0
-            )
-            caps[pending] *= 1 + (overflowing[pending] & worst)
-        return found
+            caps[pending] *= 1 + overflowing[pending]
+        return found, caps
+
+    def _overflowing(self, found: Floats, attempts: Floats, error: float) -> Bools:
+        """(particle, species): the caps to raise next."""
+        allowed = np.full((len(found), 1), self._goal.outcome_error(error))
+        if self._goal.tails:
+            rarest = found.min(axis=1, where=found > 0, initial=1, keepdims=True)
+            allowed *= np.maximum(rarest, _LEAST_RESOLVED)
+        # Until the worst leak is stopped, far smaller ones say little.
+        worst = attempts.max(axis=1, keepdims=True, initial=0)
+        return (attempts > np.maximum(allowed, 1e-3 * worst)) & ~np.isnan(found[:, :1])
 
     def _propagator(self, caps: Caps) -> Propagator | None:
         if caps not in self._propagators:
@@ -82,10 +88,10 @@ class ProjectionLaws:
                 self._propagators[caps] = None
         return self._propagators[caps]
 
-    def _ruled_out(self, found: Floats, lost: Floats, rough: Bools) -> Bools:
+    def _ruled_out(self, found: Floats, lost: Floats) -> Bools:
         """Whether the likelihood is hopeless even if all lost mass returned to every outcome."""
         if self._goal.counts is None:
-            return np.zeros_like(rough)
+            return np.zeros(len(found), dtype=np.bool_)
         lowest = np.log(np.maximum(found - lost[:, None], 1e-300)) @ self._goal.counts
         highest = np.log(found + lost[:, None] + 1e-300) @ self._goal.counts
         return highest < np.nanmax(lowest, initial=-np.inf) - HOPELESS
@@ -96,7 +102,7 @@ class ProjectionLaws:
         A cap holds the law nearer to the outcomes than it is, so a larger one would not fill them.
         """
         pressing = attempts[:, self._observed].sum(axis=1) > 1
-        bare = np.add.reduceat(found, self._goal.starts, axis=1).min(axis=1) < 1e-6
+        bare = np.add.reduceat(found, self._goal.starts, axis=1).min(axis=1) < _BARE
         if self._goal.counts is not None:
             scores = np.log(np.maximum(found, 1e-300)) @ self._goal.counts
             bare |= scores < np.nanmax(scores[~pressing], initial=-np.inf) - HOPELESS

@@ -94,8 +94,7 @@ class Propagator:
         )
         rates = [
             r.rate.xreplace({s: typical[s.name] for s in r.rate.free_symbols if s.name in typical})
-            for r in model.reactions
-            if self._timeline.smooth and r.rate.has(TIME)
+            for r in self._timeline.smooth_reactions
         ]
         return self._timeline.first_level(rates, constants, pieces)
 

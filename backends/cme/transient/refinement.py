@@ -41,15 +41,16 @@ class Goal:
     def __init__(self, queries: Sequence[Query]) -> None:
         self.sizes: Ints = np.array([len(query.outcomes) for query in queries])
         self.starts: Ints = np.cumsum(self.sizes) - self.sizes
-        counts = [query.counts for query in queries if query.counts is not None]
-        self.counts = np.concatenate(counts) if len(counts) == len(queries) else None
         self.tails = any(query.tails for query in queries)
+        counts = [query.counts for query in queries if query.counts is not None]
+        self.counts = np.concatenate(counts) if self.tails and len(counts) == len(queries) else None
+        self.each_outcome = self.tails and self.counts is None
 
     def outcome_error(self, error: float) -> float:
         """What one outcome may be off by. In a likelihood, such errors mostly cancel."""
         if self.counts is None:
             return error
-        return max(error, min(1e-3, error * math.sqrt(np.abs(self.counts).sum()) / 3))
+        return max(error, min(0.03, error * math.sqrt(np.abs(self.counts).sum()) / 3))
 
     def scores(self, logs: Floats) -> Floats:
         assert self.counts is not None
@@ -75,7 +76,7 @@ class Goal:
             nats = error * np.abs(self.counts).sum() + 0.01 * gaps
             bias, spread = by_query(doubt * self.counts), by_query(doubt**2 * np.abs(self.counts))
             return np.maximum(bias**2, spread) * len(self.sizes) > nats[:, None] ** 2
-        if self.tails:
+        if self.each_outcome:
             return by_query(np.abs(doubt) > error * np.maximum(1, logs / -_DEEP)) > 0
         return by_query(np.minimum(np.abs(doubt), 1) * np.exp(np.minimum(logs, 0))) > 2 * error
 

@@ -100,7 +100,7 @@ class Space:
     def _enumerate(self, limit: int) -> StateSpace:
         model = self.model
         chain = Chain(model.species_names, model.reactions)
-        starts = np.array([initial_state(model, chain.species, self._known)], dtype=np.int64)
+        starts = np.array([start_of(model, self._queries)], dtype=np.int64)
         space = enumerate_states(chain, starts, self.caps, limit)
         rounds = 0  # Without earlier cycles, each event fires only once.
         while rounds < len(self._events) or (model.division and model.steady_start):
@@ -159,6 +159,10 @@ class Space:
 
 def _places(rows: Ints, states: Ints) -> Ints:
     return match_rows(rows.astype(np.float64), states.astype(np.float64))
+
+
+def start_of(model: Model, queries: Sequence[Query]) -> tuple[int, ...]:
+    return initial_state(model, model.species_names, known_values(model, queries[0].inputs))
 
 
 def largest_outcomes(model: Model, queries: Sequence[Query]) -> Floats:

@@ -45,7 +45,8 @@ class Timeline:
     def __init__(self, model: Model) -> None:
         self._model = model
         self.events = [event for event in model.events if isinstance(event, TimedEvent)]
-        self.smooth = sum(_varies_smoothly(r.rate, r) for r in model.reactions) > 0
+        self.smooth_reactions = [r for r in model.reactions if _varies_smoothly(r.rate, r)]
+        self.smooth = bool(self.smooth_reactions)  # Whether any rate varies between the cuts.
         self._switches = switch_times(reaction.rate for reaction in model.reactions)
 
     def cut(self, constants: Floats, last: float, stops: Sequence[float] = ()) -> Pieces:

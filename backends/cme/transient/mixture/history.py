@@ -51,6 +51,7 @@ class Mesh(NamedTuple):
     time: float  # Of the observation.
     parts: int  # Into which each cell of the coarsest mesh is split.
     error: float
+    ancestry_error: float  # Allowed for lumping the earliest cell cycles together.
 
 
 def histories(
@@ -105,7 +106,9 @@ def _cut_histories(
                 return index
             if not network.cyclic or count < 0:
                 break
-            if cycle and _absorb_earlier_cycles(walk, mesh.error, cells.yields[first:count]):
+            if cycle and _absorb_earlier_cycles(
+                walk, mesh.ancestry_error, cells.yields[first:count]
+            ):
                 break
             _divide(walk, network.kept)
             time, count = np.inf, count if cycle < MAX_CYCLES else -1
@@ -141,9 +144,7 @@ def _absorb_earlier_cycles(walk: Walk, error: float, yields: Floats) -> bool:
             seen += walk.chances[SEEN, molecule, axis]
         made = totals[MADE, axis] - totals[MADE_BEFORE, axis]
         earlier[axis] = 1 / max(totals[SEEN_BEFORE, axis] / seen - 1, 1e-30) if made else 0.0
-        # Their mean stays exact. What errs is their covariance, mainly with this last cycle.
-        scale = min(totals[MADE, axis], 1.0)
-        if made * earlier[axis] * min(max(made, 0.05 * scale), scale) > error * scale * scale:
+        if made * earlier[axis] > error * min(totals[MADE, axis], 1.0):
             return False
     for cell in range(len(yields)):
         for state in range(walk.states):

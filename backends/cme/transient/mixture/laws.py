@@ -1,5 +1,6 @@
 """`Laws` for a network that is a Poisson mixture, at one setting of its inputs."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -24,7 +25,8 @@ from crnlang.backends.threads import map_threads, slices
 from crnlang.model.expressions import symbol
 from crnlang.model.network import Model
 
-_BATCH = 64
+_LEAST_BATCH, _LARGEST_BATCH = 32, 256
+_SAMPLES = 4  # Of a smooth rate, for each step of the mesh.
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class _Snapshot:
     counted: Floats  # (molecule, axis), of ones and zeros.
     possible: Ints  # The outcomes that whole numbers of molecules can give.
     plan: Inversion
+    typical: float  # A count that most of the data exceeds on every axis; 0 without data.
 
 
 def compile_mixture(model: Model, queries: Sequence[Query]) -> "MixtureLaws | None":
@@ -67,7 +70,9 @@ def _snapshot(model: Model, molecules: tuple[str, ...], query: Query) -> _Snapsh
         return None
     order = np.argsort(-counts.max(0), kind="stable")
     counted = (effects[:, None] == axes[order]).all(2).astype(np.float64, order="C")
-    return _Snapshot(float(query.time), counted, possible, plan_inversion(counts[:, order]))
+    typical = 0.0 if query.counts is None else float(np.quantile(counts.min(axis=1), 0.1))
+    plan = plan_inversion(counts[:, order])
+    return _Snapshot(float(query.time), counted, possible, plan, typical)
 
 
 class MixtureLaws:
@@ -92,7 +97,9 @@ class MixtureLaws:
         )
 
     def probabilities(self, constants: Floats, error: float, workers: int = 1) -> Floats:
-        batches = slices(len(constants), _BATCH)
+        batches = slices(
+            len(constants), min(max(-(-len(constants) // 4), _LEAST_BATCH), _LARGEST_BATCH)
+        )
         return np.vstack(map_threads(lambda b: self._solve(constants[b], error), batches, workers))
 
     def _solve(self, constants: Floats, error: float) -> Floats:
@@ -101,7 +108,7 @@ class MixtureLaws:
 
         def at_level(level: int, rows: Ints, wanted: Bools) -> Attempt:
             cut = pieces.take(rows)
-            steps = SMOOTH_STEPS << level if timeline.smooth else 1
+            steps = _SAMPLES * SMOOTH_STEPS << level if timeline.smooth else 1
             table = timeline.sample(self._rates, constants[rows], cut, steps)
             valid = ((table >= 0) & (table < np.inf)).all((1, 2, 3)) & np.isfinite(cut.edges[:, 0])
             table[~valid] = 0
@@ -113,13 +120,16 @@ class MixtureLaws:
         return refine(at_level, first_level, self._goal, error, SECOND_ORDER)
 
     def _on_mesh(self, courses: Courses, wanted: Bools, parts: int, error: float) -> Floats:
-        network, error = self._network, self._goal.outcome_error(error)
-        tail_error = error if self._goal.tails else np.inf
+        network, goal = self._network, self._goal
+        error = goal.outcome_error(error)
+        tail_error = error if goal.tails else np.inf
         starts = start_laws(network, courses)
-        logs = np.full((len(wanted), self._goal.sizes.sum()), np.nan)
-        blocks = np.split(logs, self._goal.starts[1:], axis=1)
+        logs = np.full((len(wanted), goal.sizes.sum()), np.nan)
+        blocks = np.split(logs, goal.starts[1:], axis=1)
         for snapshot, block, asked in zip(self._snapshots, blocks, wanted.T, strict=True):
-            mesh = Mesh(snapshot.time, parts, error)
+            # Lumping keeps the mean, so in the bulk it errs far less than by what it moves.
+            leniency = 1.0 if goal.each_outcome else 20 * math.sqrt(1 + snapshot.typical)
+            mesh = Mesh(snapshot.time, parts, error, min(error * leniency, 0.5))
             found = histories(network, courses, np.flatnonzero(asked), snapshot.counted, mesh)
             for rows, cells, spans in found:
                 block[rows] = -np.inf
