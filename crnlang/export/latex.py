@@ -94,13 +94,10 @@ def _name(name: str) -> str:
 
 
 class _Latex(Printer):
-    def text(self, node: Expr, least: Binding = Binding.OR) -> str:
-        if node.args and node in self.lets:
-            return _name(self.lets[node])
-        if is_held(node):
-            return self.text(node.args[1], least)
-        text, binding = self.form(node)
-        return text if binding >= least else rf"\left({text}\right)"
+    brackets = r"\left({}\right)"
+
+    def name(self, name: str) -> str:
+        return _name(name)
 
     def form(self, node: Expr) -> tuple[str, Binding]:
         if node.is_Symbol:

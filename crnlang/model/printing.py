@@ -73,17 +73,22 @@ def fraction_parts(product: Expr) -> tuple[bool, list[Expr], list[Expr]]:
 class Printer:
     """Writes expressions. One that a `let` names is written as that name."""
 
+    brackets = "({})"
+
     def __init__(self, lets: Iterable[ir.Definition] = (), species: Iterable[str] = ()) -> None:
         self.species = frozenset(species)
         self.lets = {let.value: let.name for let in reversed(list(lets))}
 
     def text(self, node: Expr, least: Binding = Binding.OR) -> str:
         if node.args and node in self.lets:
-            return name_text(self.lets[node])
+            return self.name(self.lets[node])
         if is_held(node):
             return self.text(node.args[1], least)
         text, binding = self.form(node)
-        return text if binding >= least else f"({text})"
+        return text if binding >= least else self.brackets.format(text)
+
+    def name(self, name: str) -> str:
+        return name_text(name)
 
     def ordered(self, factors: Iterable[Expr]) -> list[Expr]:
         """Rate constants before species, as rate laws are usually written."""
