@@ -13,11 +13,11 @@ import numpy as np
 
 from crnlang.arrays import Floats, Ints
 from crnlang.backends.simulation.predictor import Predictor
-from crnlang.backends.simulation.protocols import Settings
 from crnlang.backends.threads import map_threads, slices
 from crnlang.errors import DataError
 from crnlang.inference.protocols import Context, Options
 from crnlang.inference.sling.distance import distance_problem, effort_for
+from crnlang.inference.sling.shortcuts import Shortcut
 from crnlang.inference.sling.space import Space
 from crnlang.inference.sling.summaries import (
     LEAST_GROUP,
@@ -40,10 +40,6 @@ _FREEDOM = 50  # Of the Student law of the summaries: a poor fit widens the post
 # Towards independent summaries. Far from a fit, heeding their correlations makes a model that lacks
 # two links look worse for gaining one of them.
 _ROUGH_SHRINKAGE, _FINE_SHRINKAGE = 0.3, 0.01
-_COARSEST = 50  # Langevin steps up to the last time.
-_HALVINGS = 6
-_STEP_BIAS = 0.15  # What halving the step may do to a mean or an SD, in SDs.
-_MAX_EVENTS = 1_000_000
 _VALUES_PER_PART = 1 << 16
 
 
@@ -87,54 +83,23 @@ class Summariser:
 
 
 class Snapshots:
-    def __init__(self, model: Model, data: Observations, published: bool, context: Context) -> None:
-        if len(data) < LEAST_GROUP:
-            message = f"`sling` needs at least {LEAST_GROUP} cells to compare, and has {len(data)}"
-            raise DataError(message, data.source)
-        self._model, self._data, self._context = model, data, context
-        self.groups = [_group(data, *pair, published) for pair in group_rows(data)]
-        self._step: float | None = None
+    def __init__(self, shortcut: Shortcut, published: bool, context: Context) -> None:
+        self._shortcut, self._context = shortcut, context
+        self.groups = [_group(shortcut.data, *own, published) for own in group_rows(shortcut.data)]
 
-    def summariser(self, step: float | None, factor: int = 1) -> Summariser:
+    def summariser(self, shortcut: Shortcut, factor: int = 1) -> Summariser:
         """With `factor` times the usual cells, which are then independent of the usual ones."""
-        settings = Settings(_MAX_EVENTS, step, common_noise=True)
         groups = [
-            replace(g, cells=_spread(len(g.rows), factor * len(g.cells))) for g in self.groups
+            replace(group, cells=_spread(len(group.rows), factor * len(group.cells)))
+            for group in self.groups
         ]
-        predictor = Predictor(self._model, self._data, settings)
         stream = self._context.stream.child("cells", factor)
-        return Summariser(groups, predictor, stream, self._context.workers)
+        return Summariser(groups, shortcut.predictor(), stream, self._context.workers)
 
     def predict(self, particles: Floats, rows: Ints, stream: Stream, workers: int) -> Floats:
         """New data sets, each with noise of its own."""
-        settings = Settings(_MAX_EVENTS, self._step and self._step / 2)
-        return Predictor(self._model, self._data, settings).predict(
-            particles, rows, stream, workers
-        )
-
-    def settle_step(self, particles: Floats) -> None:
-        """Halve the Langevin step until that no longer matters at any of `particles`."""
-        times = self._data.times
-        if self._model.dynamics != "langevin" or times is None or not times.max() > 0:
-            return
-        step = self._step or float(times.max()) / _COARSEST
-        coarse = self._outline(step, particles)
-        for _ in range(_HALVINGS):
-            fine = self._outline(step / 2, particles)
-            allowed = (_STEP_BIAS + 3 * (2 / _LEAST_CELLS / 4) ** 0.5) * fine[1] + 1e-4 * abs(
-                fine[0]
-            )
-            if (np.abs(coarse - fine) <= allowed).all():
-                self._step = step
-                return
-            step, coarse = step / 2, fine
-        self._step = None
-
-    def _outline(self, step: float, particles: Floats) -> Floats:
-        """The mean and the SD of each observable in each group."""
-        tables = self.summariser(step, 4).tables(particles, self._context.workers)
-        with np.errstate(all="ignore"):
-            return np.hstack([[table.mean(axis=1), table.std(axis=1)] for table in tables])
+        predictor = self._shortcut.careful().predictor(common_noise=False)
+        return predictor.predict(particles, rows, stream, workers)
 
     def first_scorer(self) -> Scorer:
         shares = [1 / len(group.rows) + 1 / len(group.cells) for group in self.groups]
@@ -143,10 +108,10 @@ class Snapshots:
             for group, share in zip(self.groups, shares, strict=True)
         ]
         wanted = [group.observed for group in self.groups]
-        return partial(_score, self.summariser(self._step), wanted, weights)
+        return partial(_score, self.summariser(self._shortcut), wanted, weights)
 
     def published_scorer(self) -> Scorer:
-        summariser = self.summariser(self._step)
+        summariser = self.summariser(self._shortcut)
         weights = [published_weights(g.moments, g.covariance, len(g.rows)) for g in self.groups]
 
         def gaps(group: Group, means: Floats) -> Floats:
@@ -161,8 +126,8 @@ class Snapshots:
 
     def anchored_scorer(self, particle: Floats) -> Scorer:
         """The summaries' covariance, too, becomes the average of the data's and the model's."""
-        self.settle_step(particle[None])
-        large = self.summariser(self._step and self._step / 2, _ANCHOR_FACTOR)
+        self._shortcut = self._shortcut.suited_to(particle, self._context)
+        large = self.summariser(self._shortcut.careful(), _ANCHOR_FACTOR)
         tables = large.tables(particle[None], self._context.workers)
         means, weights = [], []
         for group, table in zip(large.groups, tables, strict=True):
@@ -172,11 +137,11 @@ class Snapshots:
                 group.cells
             )
             weights.append(whitener(covariance, 4 * len(group.rows), _FINE_SHRINKAGE) / share**0.5)
-        frozen = zip(self.groups, means, self.summariser(self._step)(particle[None]), strict=True)
+        frozen = zip(self.groups, means, self.summariser(self._shortcut)(particle[None]), strict=True)
         wanted = [group.observed + small[0] - accurate for group, accurate, small in frozen]
         if not np.isfinite(np.concatenate(wanted)).all():
             return self.first_scorer()
-        return partial(_score, self.summariser(self._step), wanted, weights)
+        return partial(_score, self.summariser(self._shortcut), wanted, weights)
 
 
 def _score(
@@ -209,10 +174,13 @@ def snapshot_problem(
     model: Model, data: Observations, space: Space, options: Options, context: Context
 ) -> tuple[Problem, Predict]:
     published = bool(options.tolerance) or options.distance == "moments"
-    snapshots = Snapshots(model, data, published, context)
-    snapshots.settle_step(space.quantile(np.full((1, space.size), 0.5)))
-    effort = effort_for(space, 36, 8_000, 400_000)
-    step = 0.01 if model.dynamics == "langevin" else 0.15
+    if len(data) < LEAST_GROUP:
+        message = f"`sling` needs at least {LEAST_GROUP} cells to compare, and has {len(data)}"
+        raise DataError(message, data.source)
+    median = space.quantile(np.full((1, space.size), 0.5))[0]
+    snapshots = Snapshots(Shortcut(model, data).suited_to(median, context), published, context)
+    effort = min(effort_for(space, 40, 10_000, 400_000), max(1500 * space.size, 10_000))
+    step = 0.15 if model.dynamics == "jump" else 0.01  # Jumps soon part from their common noise.
     if published:
         problem = distance_problem(space, snapshots.published_scorer(), effort, options, context)
         return replace(problem, step=step), snapshots.predict
