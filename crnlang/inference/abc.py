@@ -11,6 +11,7 @@ from crnlang.backends.simulation.compile import compile_simulator
 from crnlang.errors import CrnlangError
 from crnlang.inference.abc_blocks import Simulations, label_blocks
 from crnlang.inference.abc_learning import Lesson, learnt_yardstick, plain_yardstick
+from crnlang.inference.abc_summaries import Recipe
 from crnlang.inference.abc_targets import Nearness, Threshold, Yardstick
 from crnlang.inference.coordinates import Coordinates
 from crnlang.inference.ode_likelihood import require_noise
@@ -127,7 +128,9 @@ class _Job:
         """A rough run finds each posterior. None of its particles enters the result."""
         context, limit = self._context.child("pilot"), self._options.max_time
         context = replace(context, progress=lambda _, done: self._context.progress("pilot", done))
-        plain = plain_yardstick(self._labels, self._data)
+        unknowns = max(len(model.fitted) for model in self._models) + len(self._models) - 1
+        recipe = Recipe.choose(self._data, np.bincount(self._labels), unknowns)
+        plain = plain_yardstick(recipe, self._labels, self._data)
         # The noise of many statistics together limits how narrow the kernel can usefully be.
         level = max(_PILOT_TOLERANCE, plain.dimension**0.25)
         budget = max(int(_PILOT_SHARE * self._budget), 1)
@@ -145,7 +148,7 @@ class _Job:
                 lessons[index] = Lesson(self._simulations[index], Coordinates.of(model), particles)
         rounds = min(_MOST_ROUNDS, budget // size)
         yardstick, rounds = learnt_yardstick(
-            [*lessons.values()], self._labels, self._data, rounds, context
+            [*lessons.values()], recipe, self._labels, self._data, rounds, context
         )
         for index in lessons:
             self._spent[index] += rounds * size

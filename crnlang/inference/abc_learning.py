@@ -14,7 +14,7 @@ import numpy as np
 
 from crnlang.arrays import Floats, Ints
 from crnlang.inference.abc_blocks import Simulations
-from crnlang.inference.abc_summaries import Basis, Cells, whitening
+from crnlang.inference.abc_summaries import Basis, Cells, Recipe, whitening
 from crnlang.inference.abc_targets import Yardstick, observed_sums, simulated_sums
 from crnlang.inference.coordinates import Coordinates
 from crnlang.inference.protocols import Context
@@ -51,17 +51,22 @@ class Lesson:
         )
 
 
-def plain_yardstick(labels: Ints, data: Observations) -> Yardstick:
+def plain_yardstick(recipe: Recipe, labels: Ints, data: Observations) -> Yardstick:
     cells = Cells.of(np.arange(len(data)), labels, data)
     values = np.nan_to_num(data.values[None, cells.rows])
-    basis = Basis.around(values, cells, float(np.median(cells.counts)))
+    basis = Basis.around(values, cells, recipe)
     table = basis.table(values, cells)
     means = np.add.reduceat(table, cells.starts, axis=1) / cells.counts[:, None]
     return Yardstick(basis, whitening(table - means[:, cells.blocks], cells, cells.counts))
 
 
 def learnt_yardstick(
-    lessons: Sequence[Lesson], labels: Ints, data: Observations, rounds: int, context: Context
+    lessons: Sequence[Lesson],
+    recipe: Recipe,
+    labels: Ints,
+    data: Observations,
+    rounds: int,
+    context: Context,
 ) -> tuple[Yardstick, int]:
     """The yardstick, and how many of `rounds` it took. Each simulates every lesson's particles.
 
@@ -69,7 +74,9 @@ def learnt_yardstick(
     particles nearer.
     """
     for done in itertools.count(1):
-        yardstick, offsets = _learn_once(lessons, labels, data, context.child("round", done))
+        yardstick, offsets = _learn_once(
+            lessons, recipe, labels, data, context.child("round", done)
+        )
         spreads = (own[np.isfinite(own).all(axis=1)].std(axis=0).max() for own in offsets)
         if done >= rounds or not max(spreads, default=0) > 1.5 * _USEFUL_SPREAD:
             break
@@ -78,11 +85,11 @@ def learnt_yardstick(
 
 
 def _learn_once(
-    lessons: Sequence[Lesson], labels: Ints, data: Observations, context: Context
+    lessons: Sequence[Lesson], recipe: Recipe, labels: Ints, data: Observations, context: Context
 ) -> tuple[Yardstick, list[Floats]]:
     """Also each particle's offsets from the data along the directions, if any were found."""
     cells = Cells.of(np.arange(len(data)), labels, data)
-    yardstick = _scaled_by_model(lessons, cells, labels, data, context)
+    yardstick = _scaled_by_model(lessons, recipe, cells, labels, data, context)
     seen = observed_sums(yardstick.basis, data, cells)
     summary = partial(simulated_sums, yardstick.basis, cells)
     gaps, trends, terms = [], [], 0
@@ -115,7 +122,12 @@ def _learn_once(
 
 
 def _scaled_by_model(
-    lessons: Sequence[Lesson], every: Cells, labels: Ints, data: Observations, context: Context
+    lessons: Sequence[Lesson],
+    recipe: Recipe,
+    every: Cells,
+    labels: Ints,
+    data: Observations,
+    context: Context,
 ) -> Yardstick:
     """The noise of each feature, from pairs of cells that share a particle and a row."""
     each = max(_LEAST_ROWS, _NOISE_PAIRS // (_NOISE_PARTICLES * len(every.counts)))
@@ -138,9 +150,9 @@ def _scaled_by_model(
     )
     values = values[np.isfinite(values).all(axis=(1, 2))]
     if not len(values):
-        return plain_yardstick(labels, data)
+        return plain_yardstick(recipe, labels, data)
     first, second = np.split(values, 2, axis=1)
-    basis = Basis.around(first, cells, float(np.median(every.counts)))
+    basis = Basis.around(first, cells, recipe)
     deviations = (basis.table(first, cells) - basis.table(second, cells)) / math.sqrt(2)
     return Yardstick(basis, whitening(deviations, cells, every.counts))
 

@@ -10,7 +10,6 @@ import numpy as np
 from crnlang.arrays import Bools, Floats, Ints
 from crnlang.observations import Observations
 
-_SOFT_LIMIT = 3.0  # Standard deviations. Higher moments of bounded scores have light tails.
 _MOST_PAIRED = 16  # Observables; with more, their products are left out.
 _FEW_CELLS = 8  # In a typical block: too few to show more than a mean and a spread.
 _RIDGE = 1e-3  # Of one cell's variance, so that nearly equal features add no wild direction.
@@ -39,20 +38,49 @@ class Cells:
 
 
 @dataclass(frozen=True)
-class Basis:
-    """Features of one cell: its standardised square roots, and moments of them once bounded.
+class Recipe:
+    """Which features a cell has, beyond its standardised scores themselves.
 
-    A missing value scores 0, in the data and in simulations alike, and so drops out of each.
+    Moments stop at the third: a fit to higher ones misjudges the outliers of real data.
     """
+
+    rooted: Bools  # The square root evens out the noise of amounts, but distorts signed values.
+    products: tuple[tuple[int, ...], ...]  # Each extends an earlier one by one observable.
+    bumps: bool  # Two more for each observable, which see the middle of its law.
+
+    @staticmethod
+    def choose(data: Observations, counts: Ints, unknowns: int) -> "Recipe":
+        """`counts` are the cells in each block."""
+        observables, rooted = len(data.names), ~(data.values < 0).any(axis=0)
+        own = range(observables)
+        if np.median(counts) < _FEW_CELLS:
+            return Recipe(rooted, tuple((i, i) for i in own), bumps=False)
+        mixed = 3 if observables <= 2 else 2 if observables <= _MOST_PAIRED else 1
+        products = tuple(
+            product
+            for degree in (2, 3)
+            for product in (
+                itertools.combinations_with_replacement(own, degree)
+                if degree <= mixed
+                else ((i,) * degree for i in own)
+            )
+        )
+        bumps = unknowns > len(counts) * (observables + len(products))
+        return Recipe(rooted, products, bumps)
+
+
+@dataclass(frozen=True)
+class Basis:
+    """A missing value scores 0, in the data and in simulations alike, and so drops out of each."""
 
     centres: Floats  # (block, observable)
     spreads: Floats
-    products: tuple[tuple[int, ...], ...]  # Each extends an earlier one by one observable.
+    recipe: Recipe
 
     @staticmethod
-    def around(values: Floats, cells: Cells, typical_count: float) -> "Basis":
+    def around(values: Floats, cells: Cells, recipe: Recipe) -> "Basis":
         """For (replicate, row, observable) values, observed or simulated."""
-        roots = np.where(cells.present, _roots(values), 0.0)
+        roots = np.where(cells.present, np.where(recipe.rooted, _roots(values), values), 0.0)
         counts = np.add.reduceat(cells.present, cells.starts, dtype=np.float64) * len(values)
         centres = np.add.reduceat(roots.sum(axis=0), cells.starts) / np.maximum(counts, 1)
         squares = (cells.present * (roots - centres[cells.blocks]) ** 2).sum(axis=0)
@@ -62,19 +90,25 @@ class Basis:
         variances = (np.add.reduceat(squares, cells.starts) + borrowed / len(values)) / np.maximum(
             counts, 1
         )
-        return Basis(centres, np.sqrt(variances), _products(values.shape[-1], typical_count))
+        return Basis(centres, np.sqrt(variances), recipe)
 
     def features(self, values: Floats, cells: Cells) -> Iterator[Floats]:
         """Each as (replicate, row)."""
         known: dict[tuple[int, ...], Floats] = {}
         for index in range(values.shape[-1]):
-            score = _roots(values[..., index]) - self.centres[cells.blocks, index]
+            own = values[..., index]
+            score = (_roots(own) if self.recipe.rooted[index] else own) - self.centres[
+                cells.blocks, index
+            ]
             score *= cells.present[:, index] / self.spreads[cells.blocks, index]
             yield score
-            known[index,] = score / np.sqrt(1 + (score / _SOFT_LIMIT) ** 2)
-        for product in self.products:
+            known[index,] = score
+            if self.recipe.bumps:
+                yield (bump := 1 / (1 + score**2))
+                yield score * bump
+        for product in self.recipe.products:
             feature = known[product[:-1]] * known[product[-1:]]
-            if any(len(product) < len(other) for other in self.products[-1:]):
+            if len(product) == 2:
                 known[product] = feature
             yield feature
 
@@ -93,25 +127,7 @@ class Basis:
 
 
 def _roots(values: Floats) -> Floats:
-    """The square root evens out the noise of counts."""
     return np.copysign(np.sqrt(np.abs(values)), values)
-
-
-def _products(observables: int, typical_count: float) -> tuple[tuple[int, ...], ...]:
-    own = range(observables)
-    if typical_count < _FEW_CELLS:
-        return tuple((i, i) for i in own)
-    mixed = 3 if observables <= 2 else 2 if observables <= _MOST_PAIRED else 1
-    highest = 5 if observables == 1 else 4 if observables == 2 else 3
-    return tuple(
-        product
-        for degree in range(2, highest + 1)
-        for product in (
-            itertools.combinations_with_replacement(own, degree)
-            if degree <= mixed
-            else ((i,) * degree for i in own)
-        )
-    )
 
 
 def whitening(deviations: Floats, cells: Cells, sizes: Ints) -> Floats:
