@@ -8,7 +8,7 @@ import numpy as np
 from crnlang.arrays import Floats
 from crnlang.jit import kernel
 
-_MOST_COMPONENTS = 12
+_MOST_COMPONENTS = 16
 _ROUNDS = 6
 # One wide component keeps the importance weights bounded where the fit is too narrow.
 _WIDE_SHARE = 0.06
@@ -48,7 +48,7 @@ def fit_mixture(
 ) -> Mixture:
     """Fit by expectation-maximisation. `weights` sum to 1; `spread` is each coordinate's scale."""
     ess, size = 1 / (weights @ weights), points.shape[1]
-    count = int(np.clip(ess / (6 * size + size**2 / 2 + 10), 1, _MOST_COMPONENTS))
+    count = int(np.clip(ess / (24 + size**2 / 4), 1, _MOST_COMPONENTS))
     columns = points.T.copy()
     shares, centres = np.empty(count + 1), np.empty((count + 1, size))
     roots = np.zeros((count + 1, size, size))

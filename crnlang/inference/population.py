@@ -35,6 +35,17 @@ def normalised(log_weights: Floats) -> Floats:
     return weights / float(weights.sum())
 
 
+def clipped(log_weights: Floats, count: int) -> Floats:
+    """The weights with the largest `count` made equal (Koblents and Míguez 2015).
+
+    A few huge weights make a population look too small to learn from. Clipping biases it towards
+    its proposal, which is harmless where it only shapes the next proposal.
+    """
+    if not count or np.count_nonzero(log_weights > -np.inf) <= 2 * count:
+        return log_weights
+    return np.minimum(log_weights, np.partition(log_weights, -count)[-count])
+
+
 def effective_size(log_weights: Floats) -> float:
     weights = normalised(log_weights)
     squares = float(weights @ weights)
@@ -91,16 +102,16 @@ class Population:
             return np.empty(0)
         return self._log_ratios + self.target.log_weights(self.scores, level)
 
-    def ess(self, level: float) -> float:
-        return effective_size(self.log_weights(level))
+    def ess(self, level: float, clip: int = 0) -> float:
+        return effective_size(clipped(self.log_weights(level), clip))
 
-    def level_for(self, ess: float, low: float, high: float) -> float:
+    def level_for(self, ess: float, low: float, high: float, clip: int) -> float:
         """About the lowest level from `low` to `high` that keeps this ESS; else `high`."""
-        if low >= high or self.ess(low) >= ess:
+        if low >= high or self.ess(low, clip) >= ess:
             return low
         low = max(low, _LOWEST_LEVEL)
         while high > low * _LEVEL_PRECISION:
             # Most steps are short, so the search starts near the top.
             middle = max(float(np.sqrt(low * high)), high / 16 if high < 1e6 else 0.0)
-            low, high = (low, middle) if self.ess(middle) >= ess else (middle, high)
+            low, high = (low, middle) if self.ess(middle, clip) >= ess else (middle, high)
         return high

@@ -8,7 +8,7 @@ import numpy as np
 
 from crnlang.arrays import Floats
 from crnlang.inference.coordinates import Coordinates
-from crnlang.inference.population import Population, Target, effective_size, normalised
+from crnlang.inference.population import Population, Target, clipped, effective_size, normalised
 from crnlang.inference.proposals import Kernel, Proposal
 from crnlang.inference.protocols import Context
 from crnlang.model.network import Model
@@ -19,6 +19,7 @@ PRIOR_LEVEL = 1e30  # So high that every particle with a finite score has its pr
 _LEAST_BATCH, _LARGEST_BATCH = 128, 2048
 _HOPELESS_DRAWS = 20_000  # So many with no weight at all: more will not help.
 _IMPATIENT_COST = 40  # Evaluations for each effective draw.
+_SURPLUS = 2.5  # An intermediate generation's ESS over what must be left of it at the next level.
 _USABLE_SHARE = 0.25  # Of the ESS wanted, for a generation that the budget cut short.
 _NOTABLE_FAILURES = 0.01
 
@@ -98,6 +99,7 @@ class Sampler:
         self._stream = context.stream
         # Enough to fit a proposal; the level falls as far as leaves this much.
         self.training_ess = breadth * (60 + 20 * len(self._space) + len(self._space) ** 2)
+        self._clip = int(self.training_ess / 10)
         self.generations: list[Generation] = []
         self.filled = False  # Whether the latest attempt reached a usable ESS.
         self.fallback_level = PRIOR_LEVEL  # The lowest at which that attempt holds enough.
@@ -113,27 +115,29 @@ class Sampler:
         return self._log_total
 
     def next_level(self, least: float) -> float:
-        return self._accepted.level_for(self.training_ess, least, self._level)
+        return self._accepted.level_for(self.training_ess, least, self._level, self._clip)
 
     def can_afford_another(self, final_ess: float) -> bool:
         """Whether the budget would fill a final population if efficiency halved once more."""
-        cost = (final_ess + 2 * self.training_ess) * 2 / max(self._efficiency, 1e-9)
+        efficiency = self.generations[-1].ess / self._accepted.drawn
+        cost = (final_ess + 2 * self.training_ess) * 2 / max(efficiency, 1e-9)
         return self._evaluations + cost < self._budget and time.monotonic() < self._deadline
 
-    def generate(self, level: float, ess: float, patient: bool) -> None:
-        """Attempt a new generation; `accept` makes it the current one."""
+    def generate(self, level: float, final_ess: float | None, patient: bool) -> None:
+        """Attempt a generation, which `accept` makes current: a result, or a step towards one."""
+        ess, clip = (final_ess, 0) if final_ess else (_SURPLUS * self.training_ess, self._clip)
         self._attempt = Population(self._target, np.empty((0, len(self._space))))
         self.fallback_level = self._level
         if self._kernel and self.generations:
             view = self.next_level(level) if self._kernel.adapts else self._level
             self._refit(self._accepted, view)
         allowance = math.inf if patient else _IMPATIENT_COST * ess
-        self._fill(level, ess, min(self._budget, self._evaluations + allowance))
-        self.filled = self._attempt.ess(level) >= _USABLE_SHARE * ess
+        self._fill(level, ess, clip, min(self._budget, self._evaluations + allowance))
+        self.filled = self._attempt.ess(level, clip) >= _USABLE_SHARE * ess
 
     def top_up(self, ess: float) -> None:
         self._attempt, self.fallback_level = self._accepted, self._level
-        self._fill(self._level, ess, self._budget)
+        self._fill(self._level, ess, 0, self._budget)
         self.generations.pop()
         self.accept(self._level)
 
@@ -179,16 +183,16 @@ class Sampler:
             self._failure,
         )
 
-    def _fill(self, level: float, ess: float, limit: float) -> None:
+    def _fill(self, level: float, ess: float, clip: int, limit: float) -> None:
         """Draw until the attempt has this ESS at `level`, or `limit` evaluations are spent."""
         population, reviewed, refitted = self._attempt, 0, 0
         adapts = self._kernel is not None and self._kernel.adapts
-        have = population.ess(level)
+        have = population.ess(level, clip)
         while have < ess and not self._must_stop(limit):
             if population.drawn > 1.25 * reviewed:
                 reviewed = population.drawn
-                reserve = min(ess, self.training_ess) if adapts else ess
-                self.fallback_level = population.level_for(reserve, level, self.fallback_level)
+                reserve, own = (min(ess, self.training_ess), self._clip) if adapts else (ess, clip)
+                self.fallback_level = population.level_for(reserve, level, self.fallback_level, own)
                 population.drop_above(self.fallback_level)
                 # A fit is worth repeating once it can learn much more than the last one did.
                 if adapts and population.drawn >= 2 * refitted and have < 0.8 * ess:
@@ -199,7 +203,7 @@ class Sampler:
             most = max(population.drawn, 6 * self.training_ess) if adapts else _LARGEST_BATCH
             size = min(max(min(wanted, most), _LEAST_BATCH), _LARGEST_BATCH)
             self._draw(int(min(size, max(limit - self._evaluations, 1))))
-            have = population.ess(level)
+            have = population.ess(level, clip)
             self._efficiency = have / population.drawn
 
     def _must_stop(self, limit: float) -> bool:
@@ -243,7 +247,7 @@ class Sampler:
         )
 
     def _refit(self, population: Population, level: float) -> None:
-        weights = normalised(population.log_weights(level))
+        weights = normalised(clipped(population.log_weights(level), self._clip))
         weighty = weights > 1e-3 / max(len(weights), 1)
         if self._kernel and weighty.sum() > len(self._space) + 2:
             weights = weights[weighty] / weights[weighty].sum()

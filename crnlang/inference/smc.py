@@ -22,7 +22,6 @@ from crnlang.model.priors import build_prior
 from crnlang.model.sparse_priors import LinkPrior
 
 _LEAST_STEP = 0.95  # Ties among distances must not stall the schedule.
-_SURPLUS = 2.5  # A generation's ESS over what must be left of it at the next level.
 _NEGLIGIBLE_SHARE = 1e-4  # Of a model that is no longer worth sampling in full.
 
 
@@ -137,10 +136,9 @@ class _Run:
         """Make a generation of every model. If none can, keep the one before."""
         best = self._leader().log_total()
         for sampler in self.alive:
-            ess = self.plan.ess if final else _SURPLUS * sampler.training_ess
             # A trailing model may be unable to fit at all, and must not hold up the run for long.
             trailing = sampler.log_total() - best < math.log(_NEGLIGIBLE_SHARE)
-            sampler.generate(level, ess, patient=not trailing)
+            sampler.generate(level, self.plan.ess if final else None, patient=not trailing)
         reached = [s for s in self.alive if s.filled]
         if not reached and any(sampler.generations for sampler in self.alive):
             return False
