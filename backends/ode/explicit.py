@@ -4,8 +4,7 @@ Dormand and Prince's 5(4) pair, with the continuous extension and the stiffness 
 Hairer, Nørsett and Wanner, Solving Ordinary Differential Equations I and II.
 """
 
-from crnlang.backends.lanes import fill
-from crnlang.backends.ode.pointers import all_lanes, shifted
+from crnlang.backends.ode.pointers import all_lanes, shifted, zeros
 from crnlang.backends.ode.run import ERROR, LENGTH, NOW, SQUARED_RATE, START, Run
 
 
@@ -43,7 +42,7 @@ def explicit_step(run: Run) -> None:
         ahead[i] = x[i] + h * (early - 2187 / 6784 * f5[i] + 11 / 84 * f6[i])
     rates(ahead, k, dials, f7)
 
-    error = slopes_apart = states_apart = fill(0.0)
+    error = slopes_apart = states_apart = zeros()
     # A wild step must not excuse itself by the size of its own result.
     relative, slack, most = run.relative, all_lanes(run.slack), 2 / run.floor
     for i in range(n):

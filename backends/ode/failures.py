@@ -28,7 +28,7 @@ def explain(model: Model, status: int, values: Mapping[str, Any], max_steps: int
     if status == NO_CYCLE:
         message = f"the amounts at birth are still changing after {MAX_CYCLES} cell cycles"
         cure = "`start steady` needs a cycle that repeats: divide or degrade what piles up"
-        return ModelError(message, model.division and model.division.span, cure)
+        return ModelError(message, model.division.span if model.division else None, cure)
     if status == run.BAD_AMOUNT:
         return _bad_amount(model, values)
     when = "before t = 0" if values["t"] < 0 else f"at t = {values['t']:.6g}"

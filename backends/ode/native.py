@@ -34,7 +34,7 @@ Struct = TypeVar("Struct")
 class Part(Protocol):
     """A kernel that takes a struct."""
 
-    def __call__(self, run: Any) -> None: ...
+    def __call__(self, run: Any, /) -> None: ...
 
 
 class _StructType(types.Type):  # type: ignore[misc]
@@ -45,7 +45,7 @@ class _StructType(types.Type):  # type: ignore[misc]
         self.size = size
 
 
-@register_model(_StructType)  # type: ignore[untyped-decorator]
+@register_model(_StructType)
 class _StructModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, numba_type: _StructType) -> None:
         super().__init__(manager, numba_type, ir.IntType(8).as_pointer())

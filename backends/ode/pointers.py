@@ -58,7 +58,7 @@ class _ColumnType(types.Type):  # type: ignore[misc]
     pass
 
 
-@register_model(_ColumnType)  # type: ignore[untyped-decorator]
+@register_model(_ColumnType)
 class _ColumnModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, numba_type: _ColumnType) -> None:
         super().__init__(manager, numba_type, ir.DoubleType().as_pointer())
@@ -131,8 +131,13 @@ def _define(operation: Any, kinds: tuple[Any, ...], result: Any, emit: Any) -> N
         )
         return result(*kinds) if fits else None
 
-    typers = (lambda a: typer(a), lambda a, b: typer(a, b), lambda a, b, c: typer(a, b, c))
-    type_callable(operation)(lambda context: typers[len(kinds) - 1])
+    typers = (
+        lambda: typer(),
+        lambda a: typer(a),
+        lambda a, b: typer(a, b),
+        lambda a, b, c: typer(a, b, c),
+    )
+    type_callable(operation)(lambda context: typers[len(kinds)])
     lower_builtin(operation, *kinds)(lambda context, builder, _, args: emit(builder, *args))
 
 
@@ -167,6 +172,10 @@ def finite_or_zero(value: Any) -> Any:
     """For the elements of `Rows`, in kernels."""
 
 
+def zeros() -> Any:
+    """In kernels: an element of `Rows`."""
+
+
 def all_lanes(column: Column) -> Rows:
     """In kernels: the whole vector that `column` is one lane of."""
     return column
@@ -193,6 +202,7 @@ for _kind in (_ROWS, NUMBA_TYPES[Doubles]):
 for _name in ("add", "sub", "mul", "truediv"):
     for _pair in ((_LANES, _REAL), (_REAL, _LANES)):
         _define(getattr(operator, _name), _pair, _LANES, _mixed("f" + _name.removeprefix("true")))
+_define(zeros, (), _LANES, lambda builder: _VECTOR(None))
 _define(abs, (_LANES,), _LANES, _size)
 _define(min, (_LANES, _LANES), _LANES, _extreme("<"))
 _define(max, (_LANES, _LANES), _LANES, _extreme(">"))

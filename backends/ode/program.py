@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,8 +45,8 @@ class Batch:
 
     def take(self, rows: Ints | slice) -> "Batch":
         """A view for a slice, else a copy."""
-        shared = {"times": self.times} if len(self.times) == 1 else {}
-        return Batch(**{n: shared[n] if n in shared else getattr(self, n)[rows] for n in _ARRAYS})
+        arrays: dict[str, Any] = {name: getattr(self, name)[rows] for name in _ARRAYS[:-1]}
+        return Batch(**arrays, times=self.times if len(self.times) == 1 else self.times[rows])
 
     def put(self, rows: Ints, source: "Batch") -> None:
         for name in _ARRAYS[:-1]:

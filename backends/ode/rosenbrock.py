@@ -6,8 +6,7 @@ kinetics: a poor pivot shows as a large error, and the shorter step then strengt
 
 import numpy as np
 
-from crnlang.backends.lanes import fill
-from crnlang.backends.ode.pointers import all_lanes, finite_or_zero, shifted
+from crnlang.backends.ode.pointers import all_lanes, finite_or_zero, shifted, zeros
 from crnlang.backends.ode.run import CURVE_ERROR, ERROR, LENGTH, NOW, SQUARED_RATE, START, Run
 
 _GAMMA = 0.21193756319429014
@@ -74,7 +73,7 @@ def implicit_step(run: Run) -> None:
     first = 0
     for stage in range(1, _STAGES):
         for i in range(n):
-            state, slope = x[i], fill(0.0)
+            state, slope = x[i], zeros()
             for earlier in range(stage):
                 value = stages[earlier * n + i]
                 state += _IN_STATE[first + earlier] * value
@@ -89,7 +88,7 @@ def implicit_step(run: Run) -> None:
             unknown[i] += carried[i]
         run.substitute(run)
 
-    miss, slack, error, most = run.unknown, all_lanes(run.slack), fill(0.0), 2 / run.floor
+    miss, slack, error, most = run.unknown, all_lanes(run.slack), zeros(), 2 / run.floor
     for i in range(n):
         ahead[i] += miss[i]
     slope_ahead = all_lanes(run.slope_ahead)
@@ -112,7 +111,7 @@ def lay_curve(run: Run) -> None:
     stages, middle, curve = all_lanes(run.stages), all_lanes(run.probe), all_lanes(run.curve)
     for i in range(n):
         c = shifted(curve, 4 * i)
-        c1 = c2 = c3 = fill(0.0)
+        c1 = c2 = c3 = zeros()
         for stage in range(_STAGES):
             value = stages[stage * n + i]
             c1 += _IN_CURVE[stage] * value
@@ -123,7 +122,7 @@ def lay_curve(run: Run) -> None:
     defect = run.unknown = stages
     dials[NOW] = (dials[START] + 0.5 * dials[LENGTH]) * run.pace
     run.rates(middle, all_lanes(run.k), dials, defect)
-    per_h, slack, error = 1 / dials[LENGTH], all_lanes(run.slack), fill(0.0)
+    per_h, slack, error = 1 / dials[LENGTH], all_lanes(run.slack), zeros()
     for i in range(n):
         c = shifted(curve, 4 * i)
         defect[i] -= (c[0] + 0.25 * (c[2] + c[3])) * per_h
@@ -139,7 +138,7 @@ def factor(run: Run) -> None:
     starts, columns, diagonals = run.starts, run.columns, run.diagonals
     jacobian, factors = all_lanes(run.derivatives), all_lanes(run.factors)
     row, dials = all_lanes(run.probe), all_lanes(run.dials)
-    shift, rate = 1 / (_GAMMA * dials[LENGTH]), fill(0.0)
+    shift, rate = 1 / (_GAMMA * dials[LENGTH]), zeros()
     for position in range(run.size):
         i = run.order[position]
         for slot in range(starts[i], starts[i + 1]):

@@ -72,7 +72,7 @@ class _Job:
     ) -> None:
         self._models, self._data, self._options, self._context = models, data, options, context
         self._labels = label_blocks(models, data)
-        self._simulations = [Simulations(model, data) for model in models]
+        self._simulations = [Simulations(model, data, options.device) for model in models]
         cheapness = min(max(CELLS_FOR_PLAIN_BUDGET / len(data), 1), MOST_BUDGET_FACTOR)
         budget = int(BUDGETS[options.sampler] * max(options.draws, 1000) * cheapness)
         self._budget = options.max_evaluations or budget
@@ -139,7 +139,7 @@ class _Job:
         samples = run_smc(self._models, self._nearness(plain), plan, options, context)
         best, lessons = max(sample.log_total for sample in samples), {}
         size = min(
-            _LESSON_SIZE + 2 * plain.dimension + 20 * max(len(s.names) for s in samples), budget
+            _LESSON_SIZE + 8 * plain.dimension + 20 * max(len(s.names) for s in samples), budget
         )
         for index, (model, sample) in enumerate(zip(self._models, samples, strict=True)):
             self._spent[index], self._failed[index] = sample.evaluations, sample.failures

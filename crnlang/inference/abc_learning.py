@@ -22,7 +22,7 @@ from crnlang.observations import Observations
 
 _NOISE_PARTICLES = 40
 _NOISE_PAIRS = 6000  # Of cells, over all blocks and particles.
-_LEAST_ROWS = 16  # In each block, for each particle.
+_LEAST_ROWS = 48  # In each block, for each particle.
 _LEAST_SIGNAL = 0.2  # A direction's variance over the particles, against a noise of 1.
 _USEFUL_SPREAD = 2.5  # Of the particles' summaries, in standard errors.
 _MOST_QUADRATIC = 6  # Parameters.
@@ -91,7 +91,8 @@ def _learn_once(
     cells = Cells.of(np.arange(len(data)), labels, data)
     yardstick = _scaled_by_model(lessons, recipe, cells, labels, data, context)
     seen = observed_sums(yardstick.basis, data, cells)
-    summary = partial(simulated_sums, yardstick.basis, cells)
+    device = lessons[0].simulations.settings.device
+    summary = partial(simulated_sums, yardstick.basis, cells, device)
     gaps, trends, terms = [], [], 0
     for index, lesson in enumerate(lessons):
         stream = context.stream.child("lesson", index)
@@ -131,10 +132,8 @@ def _scaled_by_model(
 ) -> Yardstick:
     """The noise of each feature, from pairs of cells that share a particle and a row."""
     each = max(_LEAST_ROWS, _NOISE_PAIRS // (_NOISE_PARTICLES * len(every.counts)))
-    rng = context.stream.child("noise rows").generator()
-    picks = every.starts[:, None] + rng.integers(
-        every.counts[:, None], size=(len(every.counts), each)
-    )
+    # Evenly through each block, so that its inputs and its gaps are fairly shown.
+    picks = every.starts[:, None] + np.arange(each) * every.counts[:, None] // each
     cells = Cells.of(every.rows[picks.ravel()], labels, data)
     twice = np.tile(cells.rows, 2)
     values = np.concatenate(

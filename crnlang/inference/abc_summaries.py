@@ -51,7 +51,7 @@ class Recipe:
     @staticmethod
     def choose(data: Observations, counts: Ints, unknowns: int) -> "Recipe":
         """`counts` are the cells in each block."""
-        observables, rooted = len(data.names), ~(data.values < 0).any(axis=0)
+        observables, rooted = len(data.names), np.nanmin(data.values, axis=0, initial=0) >= 0
         own = range(observables)
         if np.median(counts) < _FEW_CELLS:
             return Recipe(rooted, tuple((i, i) for i in own), bumps=False)

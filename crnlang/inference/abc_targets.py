@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from crnlang.arrays import Floats, Ints
+from crnlang.backends.simulation.protocols import Device
 from crnlang.inference.abc_blocks import Simulations, label_rows
 from crnlang.inference.abc_summaries import Basis, Cells
 from crnlang.inference.comparison import Distance, Features
@@ -36,7 +37,7 @@ class Yardstick:
     @property
     def dimension(self) -> int:
         if self.directions is None:
-            return self.whitening.shape[0] * self.whitening.shape[1]
+            return math.prod(self.whitening.shape[:2])
         return int(self.directions.shape[1])
 
     def whitened(self, gaps: Floats) -> Floats:
@@ -85,7 +86,8 @@ class Nearness:
         gaps = np.zeros((len(particles), 1, 1))
         for number, (cells, scale) in enumerate(self._stages(ceiling, stream.child("rows"))):
             request = particles[live], cells.rows, stream.child(number), workers
-            sums = self._simulations.summarise(partial(simulated_sums, basis, cells), *request)
+            summary = partial(simulated_sums, basis, cells, self._simulations.settings.device)
+            sums = self._simulations.summarise(summary, *request)
             gaps = gaps + sums - observed_sums(basis, self._data, cells)
             with np.errstate(all="ignore"):
                 squares[live] = self._yardstick.squares(gaps * scale[:, None], scale.max() == 1)
@@ -120,7 +122,11 @@ def observed_sums(basis: Basis, data: Observations, cells: Cells) -> Floats:
     return sums
 
 
-def simulated_sums(basis: Basis, cells: Cells, values: Floats) -> Floats:
+def simulated_sums(basis: Basis, cells: Cells, device: Device, values: Floats) -> Floats:
+    if device == "cuda" and basis.recipe.rooted.all():
+        from crnlang.inference.abc_cuda import sums_on_device
+
+        return sums_on_device(basis, cells, values)
     return _in_cache(partial(basis.sums, cells=cells), values)
 
 

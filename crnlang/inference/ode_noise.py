@@ -4,6 +4,7 @@ Replicates are reduced to sufficient statistics, so that the cost follows the co
 """
 
 import math
+from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -85,7 +86,8 @@ class BinomialNoise:
         below = np.floor(np.where((amount >= 0) & (chance >= 0) & (chance <= 1), amount, np.nan))
         down = np.log1p(below - amount) + self._log_mass(below, chance)
         up = np.log(amount - below) + self._log_mass(below + 1, chance)
-        return self._counts * np.logaddexp(down, up)
+        terms: Floats = self._counts * np.logaddexp(down, up)
+        return terms
 
     def _log_mass(self, trials: Floats, chance: Floats) -> Floats:
         misses = trials - self._hits
@@ -99,7 +101,7 @@ class BinomialNoise:
         return (self._values - amount * chance) / np.sqrt(amount * chance * (1 - chance) + rounding)
 
 
-NOISES = {
+NOISES: dict[str, Callable[[Floats, Ints], Noise]] = {
     "normal": NormalNoise,
     "lognormal": LogNormalNoise,
     "poisson": PoissonNoise,

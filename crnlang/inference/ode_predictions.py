@@ -107,7 +107,7 @@ class OdePredictor:
             return evaluate(expression, values)
         factors, design = product
         weights = np.broadcast_arrays(*(np.atleast_2d(evaluate(f, values)) for f in factors))
-        return np.hstack(weights) @ design
+        return np.asarray(np.hstack(weights) @ design)
 
     def _as_product(self, expression: Expr) -> tuple[list[Expr], Floats] | None:
         """A regression as its coefficients and its design matrix, which multiply much faster."""
