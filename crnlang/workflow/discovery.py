@@ -8,7 +8,7 @@ import sympy
 
 from crnlang.errors import ModelError, OptionError
 from crnlang.inference.protocols import Context
-from crnlang.inference.sling.distance import SquaredErrors, distance_problem, effort_for
+from crnlang.inference.sling.distance import SquaredErrors, distance_problem
 from crnlang.inference.sling.function import BatchFunction
 from crnlang.inference.sling.method import space_of
 from crnlang.inference.sling.running import find_links
@@ -60,8 +60,7 @@ def discover(
     scorer = SquaredErrors(BatchFunction(distance, model.constant_names, vectorized, workers))
     with Console(quiet) as console, one_blas_thread():
         context = Context(Stream(seed), workers, progress=console.progress)
-        effort = effort_for(space, 600, 30_000, 600_000)
-        problem = distance_problem(space, scorer, effort, options, context)
+        problem = distance_problem(space, scorer, options, context)
         posterior = find_links(model.fitted, space, problem, options, context)
     settings = {"method": "sling", **dataclasses.asdict(options)}
     run = Run.of([model], seed=seed, options=settings, data_hash=None)

@@ -119,7 +119,7 @@ def test_two_indices_are_a_source_and_a_target(tmp_path):
         (by_name, {}, {}, "no parameter has a prior"),
         (by_name, "sparse(-5, 5)", {}, "dict or a list"),
         (by_name, PRIORS, {"tolerance": 0}, "above zero"),
-        (by_name, ["sparse(-1, 1)"] * 501, {}, "takes 500"),
+        (by_name, ["sparse(-1, 1)"] * 301, {}, "takes 300"),
     ],
 )
 def test_mistakes_are_named(function, priors, options, message):

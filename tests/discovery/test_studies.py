@@ -97,7 +97,9 @@ def forest_scores(cells):
     for target in cells:
         sources = cells.drop(columns=target)
         forest = ensemble.RandomForestRegressor(50, max_features="sqrt", random_state=0)
-        scores.loc[sources.columns, target] = forest.fit(sources, cells[target]).feature_importances_
+        scores.loc[sources.columns, target] = forest.fit(
+            sources, cells[target]
+        ).feature_importances_
     return scores
 
 
@@ -137,7 +139,9 @@ def test_stem_cell_subnetworks(public_data):
     table = pd.DataFrame(rows, columns=["method", "AUROC", "early precision", "recall@10"])
     for (name, own), score in itertools.product(table.groupby("method"), table.columns[1:]):
         means = rng.choice(own[score], (10_000, len(own))).mean(axis=1)
-        print(f"{name}, {score}: {own[score].mean():.2f} {np.quantile(means, [0.025, 0.975]).round(2)}")
+        print(
+            f"{name}, {score}: {own[score].mean():.2f} {np.quantile(means, [0.025, 0.975]).round(2)}"
+        )
     # The reference is too sparse to hold the sampler to; the scoring itself must be right.
     assert ranking_scores(real + rng.random(len(real)) / 2, real)[:2] == (1, 1)
     assert table.notna().all(axis=None)

@@ -14,7 +14,14 @@ from crnlang.arrays import Bools, Floats, Ints
 from crnlang.inference.protocols import Context, Options
 from crnlang.inference.sling.atlas import pick
 from crnlang.inference.sling.chains import Chains
-from crnlang.inference.sling.sampling import Sample, burn, chain_count, choose_starts, record
+from crnlang.inference.sling.sampling import (
+    PLAIN_SWEEPS,
+    Sample,
+    burn,
+    chain_count,
+    choose_starts,
+    record,
+)
 from crnlang.inference.sling.space import Space
 from crnlang.inference.sling.targets import Loss, Scorer, Scores, Target
 
@@ -87,7 +94,7 @@ def search_designs(
     budget, rng = quick.budget, context.stream.child("designs").generator()
     solutions = Solutions(space, replace(quick, scorer=accurate).journaled(context, "rechecks"))
     quick = quick.journaled(context, "designs")
-    count = chain_count(budget.limit // (200 * space.size), options.draws)
+    count = chain_count(budget.limit // (PLAIN_SWEEPS * space.size), options.draws)
     chains = Chains(space, quick, choose_starts(space, quick, count, None, rng)[0], rng)
     chains.watch = solutions.watch
     steps = round(budget.limit * _SAMPLING_ENDS) // count

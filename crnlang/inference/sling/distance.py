@@ -22,7 +22,7 @@ def effort_for(space: Space, per_pair: int, least: int, most: int) -> int:
 
 @dataclass(frozen=True)
 class SquaredErrors:
-    """Scores a function whose rows are distances, or vectors of errors whose RMS is the distance."""
+    """Scores a function whose rows are distances, or errors whose RMS is the distance."""
 
     errors: Callable[[Floats], Floats]
 
@@ -35,9 +35,7 @@ class SquaredErrors:
             return Scores((residuals**2).sum(axis=1) / 2, residuals)
 
 
-def distance_problem(
-    space: Space, scorer: Scorer, effort: int, options: Options, context: Context
-) -> Problem:
+def distance_problem(space: Space, scorer: Scorer, options: Options, context: Context) -> Problem:
     """Under the given tolerance or, without one, with the size of the errors unknown."""
     pilot = space.draw(context.stream.child("pilot").generator(), _PILOT)
     scores = scorer(pilot)
@@ -46,6 +44,7 @@ def distance_problem(
         scorer(pilot[usable]).misfit, scores.misfit[usable], rtol=1e-6, atol=0
     )
     step = 1e-3 if repeats else None
+    effort = effort_for(space, 600, 30_000, 600_000)
     if options.tolerance:
         return Problem(scorer, Loss.of_tolerance(options.tolerance[-1]), effort, step)
     power = (IMPLIED_MEASUREMENTS if scores.residuals is None else scores.residuals.shape[1]) / 2

@@ -44,7 +44,8 @@ def fit_topology(space: Space, target: Target, start: Floats, worth: float) -> M
         mode, pull = _approximate(space, target, point, free, height)
         movable = _movable(space, mode, pull)
         promise = pull @ _solve(mode, pull, movable, 0.0) / 2
-        if promise < CONVERGED or (iteration and mode.evidence + 2 * promise < worth):
+        hopeless = iteration and mode.evidence + 2 * promise < worth
+        if promise < CONVERGED or hopeless or target.budget.late(0.5):
             break
         point, height = _advance(space, target, mode, pull, movable)
         if not height > mode.height + CONVERGED / 3:

@@ -14,7 +14,7 @@ from crnlang.model.priors import build_prior
 from crnlang.observations import Observations
 from crnlang.posterior import Posterior
 
-MAX_PARAMETERS = 500
+MAX_PARAMETERS = 300
 DISTANCES = ("adaptive", "moments")
 
 
@@ -60,8 +60,7 @@ class Sling:
 def _design(model: Model, space: Space, options: Options, context: Context) -> Posterior:
     quick, accurate = design_scorers(model, options, context)
     if model.goal is None:
-        effort = effort_for(space, 300, 30_000, 600_000)
-        problem = distance_problem(space, accurate, effort, options, context)
+        problem = distance_problem(space, accurate, options, context)
         return find_links(model.fitted, space, problem, options, context)
     effort = effort_for(space, 4000, 100_000, 6_000_000)
     return find_designs(model.fitted, space, quick, accurate, effort, options, context)

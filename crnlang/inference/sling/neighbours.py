@@ -25,7 +25,7 @@ _OPTIMISM = 0.5  # The share of a predicted rise in loss that is believed: far s
 
 @dataclass(frozen=True)
 class Births:
-    """For each absent link and sign: at size `a` the loss rises by `slope a + curvature a^2 / 2`."""
+    """For each absent link and sign, at size a, the loss rises by slope a + curvature a^2 / 2."""
 
     columns: Ints
     sides: Ints

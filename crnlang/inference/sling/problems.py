@@ -1,6 +1,7 @@
 """What the sampler aims at for each kind of model: a likelihood where there is one."""
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -67,7 +68,8 @@ def _time_course_problem(
     def errors(particles: Floats) -> Floats:
         return ((predictor.means(particles, context.workers) - data.values) / scales)[:, present]
 
-    return distance_problem(space, SquaredErrors(errors), _effort(space), options, context)
+    problem = distance_problem(space, SquaredErrors(errors), options, context)
+    return replace(problem, effort=_effort(space))
 
 
 def _typical_range(column: Floats) -> float:

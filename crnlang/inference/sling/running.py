@@ -26,7 +26,7 @@ def find_links(
     options: Options,
     context: Context,
 ) -> Posterior:
-    budget = Budget(options.max_evaluations or problem.effort, options.max_time)
+    budget = Budget.of(problem.effort, options)
     sample = sample_posterior(space, problem, budget, options, context)
     distances = _distances(sample.misfit) if problem.is_distance else sample.misfit
     links = tables.link_table(space, parameters, sample)
@@ -51,7 +51,7 @@ def find_designs(
     options: Options,
     context: Context,
 ) -> Posterior:
-    budget = Budget(options.max_evaluations or effort, options.max_time)
+    budget = Budget.of(effort, options)
     designs = search_designs(space, Target(quick, Loss(), budget), accurate, options, context)
     sample, draws = designs.sample, len(designs.sample.misfit)
     particles = np.concatenate([sample.particles, designs.particles])

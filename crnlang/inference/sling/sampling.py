@@ -17,6 +17,8 @@ from crnlang.inference.sling.targets import Budget, Loss, Problem, Target
 
 _BURN_IN = 0.2  # Of the chains' steps; twice that without an atlas to start from.
 _STAGES = 12
+# The budget for each chain, in evaluations for each parameter. More chains make larger batches.
+_GUIDED_SWEEPS, PLAIN_SWEEPS = 28, 200
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,8 @@ def sample_posterior(
 ) -> Sample:
     target, atlas = survey(space, problem, budget, context)
     rng = context.stream.child("chains").generator()
-    count = chain_count(budget.limit // (28 * space.size), options.draws)
+    sweeps = _GUIDED_SWEEPS if atlas else PLAIN_SWEEPS
+    count = chain_count(budget.limit // (sweeps * space.size), options.draws)
     target = target.journaled(context, "chains")
     starts, heat = choose_starts(space, target, count, atlas, rng)
     chains = Chains(space, target, starts, rng)
@@ -77,10 +80,9 @@ def record(
     """Stop tuning, run on, and keep `draws` evenly spaced states."""
     chains.tuning = False
     length = -(-draws // len(chains.particles))
-    spacing = max(steps // length, 1)
     kept, cycle = [], itertools.cycle(moves)
     for draw in range(length):
-        for move in itertools.islice(cycle, spacing):
+        for move in itertools.islice(cycle, (draw + 1) * steps // length - draw * steps // length):
             move()
             if chains.target.budget.late():
                 break
@@ -91,18 +93,14 @@ def record(
     particles, misfit, goal = (np.concatenate(np.stack(p, axis=1)) for p in zip(*kept, strict=True))
     labels = np.arange(len(misfit)) // len(kept)
     if not np.isfinite(misfit).all():
-        raise_for_failures(chains.target.budget)
-    return Sample(
-        particles[:draws], misfit[:draws], goal[:draws], labels[:draws], len(kept) < length
-    )
-
-
-def raise_for_failures(budget: Budget) -> None:
-    raise RunError(
-        f"found no parameter values that give a finite distance or likelihood for every chain "
-        f"({budget.failed:,} of {budget.used:,} evaluations failed)",
-        help="check that the model runs at typical values, and narrow the priors to where it does",
-    )
+        budget = chains.target.budget
+        raise RunError(
+            "found no parameter values that give a finite distance or likelihood for every chain "
+            f"({budget.failed:,} of {budget.used:,} evaluations failed)",
+            help="check that the model runs at typical values, and narrow the priors to those",
+        )
+    cut_short = len(kept) < length
+    return Sample(particles[:draws], misfit[:draws], goal[:draws], labels[:draws], cut_short)
 
 
 def choose_starts(

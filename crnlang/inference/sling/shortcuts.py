@@ -57,7 +57,7 @@ class Shortcut:
     def _with_burn_in(self, particle: Floats, context: Context) -> "Shortcut":
         steady = Shortcut(self.model, self.data)._outline(particle, context)
         if np.isfinite(steady).all():
-            for time in _BURN_INS[_BURN_INS * _BURN_IN_MARGIN >= (self.burn_in or 0)]:
+            for time in _BURN_INS[(self.burn_in or 0) <= _BURN_INS * _BURN_IN_MARGIN]:
                 trial = Shortcut(self.model, self.data, burn_in=time)._outline(particle, context)
                 if _alike(trial, steady):
                     return replace(self, burn_in=time * _BURN_IN_MARGIN)

@@ -40,7 +40,7 @@ _FREEDOM = 50  # Of the Student law of the summaries: a poor fit widens the post
 # Towards independent summaries. Far from a fit, heeding their correlations makes a model that lacks
 # two links look worse for gaining one of them.
 _ROUGH_SHRINKAGE, _FINE_SHRINKAGE = 0.3, 0.01
-_VALUES_PER_PART = 1 << 16
+_CELLS_PER_PART = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -69,10 +69,8 @@ class Summariser:
         return np.split(values, np.cumsum([len(group.cells) for group in self.groups])[:-1], axis=1)
 
     def __call__(self, particles: Floats) -> list[Floats]:
-        per_particle = sum(
-            len(group.cells) * len(group.moments.scaling.origin) for group in self.groups
-        )
-        size = min(max(_VALUES_PER_PART // per_particle, 1), -(-len(particles) // self.workers))
+        cells = sum(len(group.cells) for group in self.groups)
+        size = min(max(_CELLS_PER_PART // cells, 1), -(-len(particles) // self.workers))
         parts = [particles[part] for part in slices(len(particles), size)]
         results = map_threads(self._summarise, parts, self.workers)
         return [np.concatenate(by_part) for by_part in zip(*results, strict=True)]
@@ -133,15 +131,15 @@ class Snapshots:
         for group, table in zip(large.groups, tables, strict=True):
             means.append(group.moments.means(table, group.cells)[0])
             covariance = (group.covariance + group.moments.covariance(table[0], group.cells)) / 2
-            share = 1 / len(group.rows) + (1 + _LEFT_AFTER_ANCHORING * _ANCHOR_FACTOR) / len(
-                group.cells
-            )
+            simulated = len(group.cells) / (1 + _LEFT_AFTER_ANCHORING * _ANCHOR_FACTOR)
+            share = 1 / len(group.rows) + 1 / simulated
             weights.append(whitener(covariance, 4 * len(group.rows), _FINE_SHRINKAGE) / share**0.5)
-        frozen = zip(self.groups, means, self.summariser(self._shortcut)(particle[None]), strict=True)
+        usual = self.summariser(self._shortcut)
+        frozen = zip(self.groups, means, usual(particle[None]), strict=True)
         wanted = [group.observed + small[0] - accurate for group, accurate, small in frozen]
         if not np.isfinite(np.concatenate(wanted)).all():
             return self.first_scorer()
-        return partial(_score, self.summariser(self._shortcut), wanted, weights)
+        return partial(_score, usual, wanted, weights)
 
 
 def _score(
@@ -179,11 +177,11 @@ def snapshot_problem(
         raise DataError(message, data.source)
     median = space.quantile(np.full((1, space.size), 0.5))[0]
     snapshots = Snapshots(Shortcut(model, data).suited_to(median, context), published, context)
-    effort = min(effort_for(space, 40, 10_000, 400_000), max(1500 * space.size, 10_000))
+    effort = effort_for(space, 40, 10_000, max(1500 * space.size, 10_000))
     step = 0.15 if model.dynamics == "jump" else 0.01  # Jumps soon part from their common noise.
     if published:
-        problem = distance_problem(space, snapshots.published_scorer(), effort, options, context)
-        return replace(problem, step=step), snapshots.predict
+        problem = distance_problem(space, snapshots.published_scorer(), options, context)
+        return replace(problem, effort=effort, step=step), snapshots.predict
     count = sum(len(group.observed) for group in snapshots.groups)
     loss = Loss(_FREEDOM / (_FREEDOM + count), (_FREEDOM + count) / 2)
     problem = Problem(snapshots.first_scorer(), loss, effort, step, snapshots.anchored_scorer)

@@ -10,6 +10,7 @@ from crnlang.observations import Observations
 
 LEAST_GROUP = 40  # Rows that share a time and inputs. Rarer conditions are pooled.
 MAX_GROUPS = 24
+_ROWS_FOR_COVARIANCE = 20_000
 _ROWS_PER_SUMMARY = 4  # With fewer, the summaries' covariance is too noisy to invert.
 
 
@@ -107,7 +108,8 @@ class Moments:
 
     def covariance(self, values: Floats, rows: Ints) -> Floats:
         """Of one cell's products."""
-        table = self.variables(values[None], rows)[0].astype(np.float64)
+        kept = slice(None, None, 1 + len(rows) // _ROWS_FOR_COVARIANCE)
+        table = self.variables(values[None, kept], rows[kept])[0].astype(np.float64)
         return np.atleast_2d(np.cov(table[self.terms].prod(axis=1), bias=True))
 
 

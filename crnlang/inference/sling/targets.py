@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from crnlang.arrays import Bools, Floats, Ints
-from crnlang.inference.protocols import Context, Journal
+from crnlang.inference.protocols import Context, Journal, Options
 from crnlang.streams import Stream
 
 
@@ -62,6 +62,12 @@ class Budget:
     used: int = 0
     failed: int = 0
     _start: float = field(default_factory=time.monotonic)
+
+    @classmethod
+    def of(cls, effort: int, options: Options) -> "Budget":
+        """`effort` is the default limit, and grows with a request for more than the usual draws."""
+        default = round(effort * max(options.draws / Options().draws, 1))
+        return cls(options.max_evaluations or default, options.max_time)
 
     def past(self, share: float) -> bool:
         """Whether that share of the evaluations, or of the time, has gone."""
