@@ -136,7 +136,7 @@ def normals(word: Vector) -> tuple[Vector, Vector]:
 def _single_exponential(word: Vector) -> Vector:
     """From the word's upper 31 bits. Single precision does twice the lanes at once."""
     upper = (word >> 33).cast("trunc", HALF_WORD).cast("sitofp", SINGLE)
-    return 2.0**-32 - _positive_log(upper * 2.0**-31 + 2.0**-32)
+    return lift(2.0**-32, SINGLE) - _positive_log(upper * 2.0**-31 + 2.0**-32)
 
 
 def _positive_log(x: Vector) -> Vector:

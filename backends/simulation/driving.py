@@ -10,6 +10,7 @@ from numba.extending import intrinsic, register_jitable
 from numpy.typing import NDArray
 
 from crnlang.arrays import Floats, Ints
+from crnlang.backends.codegen.xoroshiro import split_mix
 from crnlang.backends.simulation.legs import Leg
 from crnlang.backends.simulation.slots import WORDS
 
@@ -18,8 +19,6 @@ Number = TypeVar("Number", bound=np.generic)
 
 # Drivers allocate nothing, so they do without reference counts, which would be atomic.
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-_FIRST_MULTIPLIER, _SECOND_MULTIPLIER = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 _CLAIMS_PER_WORKER = 64
 _LARGEST_CLAIM = 512
 _CACHE_LINE = 64
@@ -80,11 +79,7 @@ def first_output(times: Floats, start: float) -> int:
 
 @helper
 def seed_word(leg: Leg, row: int, cell: int, word: int) -> np.uint64:
-    """A cell's own stretch of the SplitMix64 sequence (Steele, Lea and Flood 2014)."""
-    bits = leg.key + np.uint64(WORDS * (row * leg.key_stride + cell) + word) * _GOLDEN
-    bits = (bits ^ (bits >> np.uint64(30))) * _FIRST_MULTIPLIER
-    bits = (bits ^ (bits >> np.uint64(27))) * _SECOND_MULTIPLIER
-    return bits ^ (bits >> np.uint64(31))
+    return split_mix(leg.key, WORDS * (row * leg.key_stride + cell) + word)
 
 
 @helper

@@ -12,7 +12,7 @@ from crnlang.backends.simulation import failures
 from crnlang.backends.simulation.draws import draw
 from crnlang.backends.simulation.protocols import Failure
 from crnlang.backends.simulation.schedule import JUST_BEFORE_ZERO, triggers_of
-from crnlang.backends.simulation.steps import as_amount
+from crnlang.backends.simulation.steps import MAX_COUNT, as_amount
 from crnlang.errors import CrnlangError
 from crnlang.model.evaluation import evaluate
 from crnlang.model.expressions import TIME, Expr
@@ -133,7 +133,7 @@ def new_ensemble(
 def set_initial_amounts(ensemble: Ensemble) -> None:
     model = ensemble.model
     for amounts, species in zip(ensemble.state, model.species, strict=False):
-        if species.initial.is_Integer and species.initial.p >= 0:
+        if species.initial.is_Integer and 0 <= species.initial.p <= MAX_COUNT:
             amounts.fill(float(species.initial))
             continue
         initial = evaluate(as_amount(species.initial, model.dynamics == "jump"), ensemble.constants)

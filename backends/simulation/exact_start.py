@@ -57,7 +57,7 @@ def draw_steady(
             places[own] = np.arange(len(own))
             amounts = np.ascontiguousarray(states.T[order], dtype=np.float64)
             _pick(law.cumsum(axis=1), amounts, places[case_of], uniforms, part.state)
-    done: Bools = solved[case_of].all(axis=1)
+    done = np.asarray(solved[case_of].all(axis=1))
     ensemble.amounts[:, rows[done]] = part.amounts[:, done]
     return done
 
@@ -122,7 +122,7 @@ def _solve(
             fits = sound & ~overflowing.any(axis=1)
             if fits.any():
                 yield own[fits], truncation.space.states, law[fits]
-            grown = caps * (1 + overflowing[sound & ~fits])
+            grown = np.array(caps) * (1 + overflowing[sound & ~fits])
             for case, wider in zip(own[sound & ~fits].tolist(), grown.tolist(), strict=True):
                 pending.setdefault(tuple(wider), []).append(case)
 

@@ -7,7 +7,7 @@ from crnlang.backends.simulation.diffusion import diffusion_rate
 from crnlang.backends.simulation.draws import requirement
 from crnlang.backends.simulation.gillespie import jump_rate
 from crnlang.backends.simulation.schedule import triggers_of
-from crnlang.backends.simulation.steps import as_amount
+from crnlang.backends.simulation.steps import MAX_COUNT, as_amount
 from crnlang.errors import CrnlangError, ModelError, OptionError, RunError
 from crnlang.model.evaluation import evaluate
 from crnlang.model.expressions import Expr, names_in
@@ -90,12 +90,16 @@ def invalid_start(model: Model, species: Species, values: Values) -> CrnlangErro
     fractional = model.dynamics == "jump" and 0 < amount < math.inf
     need = "jump dynamics count whole molecules" if fractional else "an amount is zero or more"
     cure = "round it with `floor`, or use `dynamics langevin` or `dynamics ode`"
+    if fractional and amount > MAX_COUNT:
+        need, cure = f"jump dynamics count at most {MAX_COUNT:g}", "use `dynamics ode`"
     message = f"`{species.name}` starts at {amount:.12g}, but {need}"
     return ModelError(message, species.span, cure if fractional else "")
 
 
 def invalid_assignment(model: Model, assignment: Definition, values: Values) -> CrnlangError:
-    need = "a whole number, zero or more" if model.dynamics == "jump" else "a finite number"
+    need = (
+        f"a whole number from 0 to {MAX_COUNT:g}" if model.dynamics == "jump" else "a finite number"
+    )
     return ModelError(
         f"an event sets `{assignment.name}` to {_value(assignment.value, values):.12g} "
         f"{_moment(model, values, assignment.value)}, but it must be {need}",

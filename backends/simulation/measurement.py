@@ -40,7 +40,7 @@ def measure(
             column = np.broadcast_to(arguments[0], shape)
             explain = partial(failures.invalid_observable, model, observable.name, observable.value)
         columns.append(column)
-        if law or not (observable.value.is_Symbol and observable.value.name in model.species_names):
+        if law or getattr(observable.value, "name", None) not in model.species_names:
             faulty = ~np.isfinite(column)
             for row in np.flatnonzero(faulty.any(axis=(1, 2))).tolist():
                 if row not in failed:

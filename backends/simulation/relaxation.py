@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from crnlang.arrays import Bools, Floats
 from crnlang.backends.simulation.diffusion import is_affine
@@ -100,12 +100,12 @@ class Relaxation:
         self, values: Values, averaged: bool = False, feedback_only: bool = False
     ) -> Floats:
         """(row|1, cell|1, species, species). Links outside loops do not affect eigenvalues."""
-        terms = []
+        terms: list[tuple[int, int, Floats]] = []
         for number, source, slope in self._slopes:
             effects = self._changes[:, number] * (self._coupled[:, source] if feedback_only else 1)
             if len(targets := np.flatnonzero(effects)):
                 value = _mean(evaluate(slope, values), averaged)
-                terms += [(target, source, effects[target] * value) for target in targets]
+                terms += [(target, source, effects[target] * value) for target in targets.tolist()]
         if self._model.division:
             rate = _mean(math.log(2) / evaluate(self._model.division.period, values), averaged)
             terms += [(index, index, -rate) for index in self._divided]
@@ -122,9 +122,9 @@ class Relaxation:
             return np.zeros(1)
         return divided * _mean(math.log(2) / evaluate(self._model.division.period, values), True)
 
-    def _modes(self, jacobian: Floats) -> Floats:
+    def _modes(self, jacobian: Floats) -> NDArray[np.complex128]:
         """The eigenvalues, less the zero that each conservation law adds."""
-        modes = np.linalg.eigvals(jacobian)
+        modes = np.linalg.eigvals(jacobian).astype(np.complex128)
         order = np.argsort(np.abs(modes), axis=-1)[..., modes.shape[-1] - self._basis.shape[1] :]
         return np.take_along_axis(modes, order, axis=-1)
 

@@ -127,7 +127,7 @@ class SteadyStart:
             journey = self._journey(ensemble, max_events, workers)
             if duration.any():
                 self._timeline.hold(journey, duration, stream)
-            return max_events - journey.budget.reshape(ensemble.shape).mean(axis=1)
+            return journey.spent()
         with np.errstate(all="ignore"):
             period = ensemble.evaluate(self._model.division.period)
             cycles = np.ceil(duration / period - 1e-9).max(axis=1)
@@ -144,7 +144,7 @@ class SteadyStart:
                 self._timeline.follow(journey, period, stream.child(number))
                 part.divide(stream.child(number, "division"))
             ensemble.put(rows, part)
-            spent[rows] += max_events - journey.budget.reshape(part.shape).mean(axis=1)
+            spent[rows] += journey.spent()
             spent[rows] += _EVENTS_PER_CYCLE * (last - cycle)
             cycle = last
         return spent

@@ -17,6 +17,7 @@ from crnlang.model.network import Model
 REACH = symbol("window end")
 # Of the leg's end: a window this short is taken whatever happens within it.
 _SHORTEST_WINDOW = 1e-13
+MAX_COUNT = 1e15  # Doubles count one by one only up to 9e15.
 _WHOLE_NUMBER_SLACK = 1e-9  # So that 0.3 / 0.1 is 3.
 
 
@@ -38,7 +39,8 @@ def as_amount(value: Expr, whole: bool) -> Expr:
     nearest = sympy.floor(value + 0.5, evaluate=False)
     gap = sympy.Abs(value - nearest, evaluate=False)
     close = ex.LessOrEqual(gap, _WHOLE_NUMBER_SLACK * ex.Min(nearest + 1, 1e6))
-    return ex.If(ex.And(close, ex.LessOrEqual(0, nearest)), nearest, sympy.nan)
+    countable = ex.And(ex.LessOrEqual(0, nearest), ex.LessOrEqual(nearest, MAX_COUNT))
+    return ex.If(ex.And(close, countable), nearest, sympy.nan)
 
 
 class Writer:

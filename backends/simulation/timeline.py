@@ -27,6 +27,7 @@ class Journey:
         runs = ensemble.shape[0] * ensemble.shape[1]
         self.ensemble = ensemble
         self.workers = workers
+        self._max_events = max_events
         self.budget = np.full(runs, float(max_events))
         self.times = _NO_OUTPUTS if times.shape[1] == 1 else np.array(times, order="C")
         self.outputs = np.empty(
@@ -35,6 +36,11 @@ class Journey:
         self.explain_limit: Explanation = partial(
             failures.too_many_events, ensemble.model, limit=max_events
         )
+
+    def spent(self) -> Floats:
+        """The events of each row's average cell."""
+        left = self.budget.reshape(self.ensemble.shape).mean(axis=1)
+        return np.asarray(self._max_events - left)
 
 
 class Timeline:

@@ -47,5 +47,5 @@ def _range(text: str) -> Floats:
     scale = 10 ** max(0, *(-int(part.as_tuple().exponent) for part in (start, step)))
     if max(stop, step, 1) * scale >= 2**53:
         return np.minimum(float(start) + float(step) * np.arange(count), float(stop))
-    grid = (int(start * scale) + int(step * scale) * np.arange(count)) / scale
+    grid: Floats = (int(start * scale) + int(step * scale) * np.arange(count)) / scale
     return np.minimum(grid, float(stop))

@@ -41,9 +41,10 @@ def test_a_pair_reacts_at_the_rate_constant(simulate, left):
 def test_third_order_and_nonlinear_rates(simulate):
     text = """species X = 3; param n = 2.5; 3 X -> X @ 0.05
     0 => X @ 4 * hill(X, 3, n) + exp(-X) + log(1 + X) + X^n / (1 + X^3)"""
-    births = lambda x: (
-        4 * x**2.5 / (3**2.5 + x**2.5) + np.exp(-x) + np.log1p(x) + x**2.5 / (1 + x**3)
-    )  # noqa: E731
+
+    def births(x):
+        return 4 * x**2.5 / (3**2.5 + x**2.5) + np.exp(-x) + np.log1p(x) + x**2.5 / (1 + x**3)
+
     jumps = [((-2,), lambda x: 0.05 * x * (x - 1) * (x - 2) / 6), ((1,), births)]
     assert follows_counts(simulate(text, times=2).X, law_at(2, (60,), jumps, (3,)))
 
@@ -59,6 +60,8 @@ def test_initial_amounts_must_be_whole(simulate):
     assert set(simulate(text, times=0, cells=3).X) == {3}
     with pytest.raises(ModelError, match=r"`X` starts at 0\.3, but jump dynamics count whole"):
         simulate(text, times=0, set={"a": 0.03})
+    with pytest.raises(ModelError, match="count at most"):  # Adding 1 would change nothing.
+        simulate("species X = 1e17; X -> 0 @ 1e-16", times=1)
 
 
 def test_awkward_names_are_ordinary(simulate):
@@ -129,7 +132,8 @@ def test_a_trigger_fires_each_time_its_condition_turns_true(simulate):
 
 def test_triggers_cascade_and_ignore_the_start(simulate):
     text = """species A = 5, B, C, D; when A > 1: D = 1; at t = 2: B = 1
-    when C > 0: C = 7; when B > 0: C = 1; when t >= 3: D = D + 10; when sin(t) < -0.5: D = D + 100"""
+    when C > 0: C = 7; when B > 0: C = 1
+    when t >= 3: D = D + 10; when sin(t) < -0.5: D = D + 100"""
     cells = simulate(text, times=[1, 2, 3, 3.66, 3.67, 10], cells=1, track=True)
     assert list(cells.C) == [0, 7, 7, 7, 7, 7]
     assert list(cells.D) == [0, 0, 10, 10, 110, 210]

@@ -66,7 +66,8 @@ def test_a_stiff_network_needs_no_tuning(simulate):
 
 
 def test_a_nonlinear_network_reaches_itos_stationary_density(simulate):
-    text = "species X = 40; 0 => X @ 30 + 60 * hill(X, 60, 4); X -> 0 @ 1; dynamics langevin; start steady"
+    text = """species X = 40; 0 => X @ 30 + 60 * hill(X, 60, 4); X -> 0 @ 1
+    dynamics langevin; start steady"""
     x = np.linspace(1, 200, 4001)
     births = 30 + 60 * x**4 / (60**4 + x**4)
 

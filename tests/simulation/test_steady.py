@@ -73,14 +73,16 @@ def test_the_start_is_within_the_class_of_the_initial_amounts(simulate):
 
 
 def test_rates_before_zero_set_the_start(simulate):
-    text = "species X; input dose = 30; 0 -> X @ 5 + t + piecewise(0, 0: dose); X -> 0 @ 1; start steady"
+    text = """species X; input dose = 30; 0 -> X @ 5 + t + piecewise(0, 0: dose)
+    X -> 0 @ 1; start steady"""
     cells = simulate(text, times=[0, 1])
     assert follows_counts(cells.X[cells.time == 0], stats.poisson(5))
     assert follows_counts(cells.X[cells.time == 1], stats.poisson(35 - 29 * np.exp(-1)))
 
 
 def test_each_cell_settles_under_its_own_input(simulate):
-    text = "species X; input speed ~ loguniform(0.001, 10); 0 -> X @ 8 * speed; X -> 0 @ speed; start steady"
+    text = """species X; input speed ~ loguniform(0.001, 10); 0 -> X @ 8 * speed
+    X -> 0 @ speed; start steady"""
     assert follows_counts(simulate(text).X, stats.poisson(8))
 
 
