@@ -8,9 +8,9 @@ import numpy as np
 
 from crnlang.arrays import Floats
 from crnlang.backends.cme.noise import NoisyLaws
+from crnlang.backends.cme.passive import simplify_passive
 from crnlang.backends.cme.protocols import HOPELESS, Laws, Query
 from crnlang.backends.cme.steady import SteadyLaws
-from crnlang.backends.cme.thinning import absorb_capture
 from crnlang.errors import CrnlangError, RunError, UnsupportedError
 from crnlang.model.network import Model
 from crnlang.model.structure import is_stationary
@@ -34,7 +34,7 @@ def require_master_equation(model: Model) -> None:
 def compile_laws(model: Model, queries: Sequence[Query]) -> Laws:
     """Raises `UnsupportedError` where the queries themselves need too many states."""
     require_master_equation(model)
-    model = absorb_capture(model)
+    model = simplify_passive(model)
     asked = {name for query in queries for name in query.observables}
     if any(observable.noise for observable in model.measured if observable.name in asked):
         return NoisyLaws(model, queries, _compile_noise_free)

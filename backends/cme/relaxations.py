@@ -9,10 +9,10 @@ import numpy as np
 from crnlang.arrays import Floats
 from crnlang.backends.cme.compile import compile_laws, require_master_equation
 from crnlang.backends.cme.cone import Cone
+from crnlang.backends.cme.passive import simplify_passive
 from crnlang.backends.cme.protocols import Query
 from crnlang.backends.cme.statistics import Relaxation, Statistics
 from crnlang.backends.cme.steady import SteadyLaws
-from crnlang.backends.cme.thinning import absorb_capture
 from crnlang.backends.cme.tight import ConvergedRelaxation, RayRelaxation
 from crnlang.errors import UnsupportedError
 from crnlang.model.network import Model
@@ -53,7 +53,7 @@ def compile_relaxation(
 
 def lp_constraints(model: Model, queries: Sequence[Query], refinement: Refinement) -> "Constraints":
     require_master_equation(model)
-    model = absorb_capture(model)
+    model = simplify_passive(model)
     for noisy in (observable for observable in model.observables if observable.noise):
         message = f"the LP cannot represent the noise of `{noisy.name}`"
         raise UnsupportedError(message, noisy.span, help="use `--relaxation tight`")

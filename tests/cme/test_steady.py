@@ -96,6 +96,21 @@ def test_a_downstream_species_costs_no_states():
     assert law(model, range(9)) == pytest.approx(stats.poisson.pmf(range(9), 4))
 
 
+@pytest.mark.parametrize("decay", [1, 3])  # Only alike species can be counted as one.
+def test_the_sum_of_two_alleles(decay):
+    model = steady(
+        "species Off = 1, On, A, B; Off <-> On @ 0.5, 2; On -> On + A @ 12; A -> 0 @ 1; "
+        f"0 -> B @ 6; B -> 0 @ {decay}; observe n ~ binomial(A + B, 0.5)"
+    )
+    expected = np.convolve(beta_poisson(0.5, 2, 6), stats.poisson.pmf(range(90), 3 / decay))
+    assert law(model, range(12)) == pytest.approx(expected[:12], rel=1e-6)
+
+
+def test_alike_species_seen_as_a_sum_cost_one_axis():
+    model = steady("species A, B; 0 <-> A @ 900, 1; 0 <-> B @ 600, 1; observe n = A + B")
+    assert law(model, [1400, 1500]) == pytest.approx(stats.poisson.pmf([1400, 1500], 1500))
+
+
 def test_joint_observables_and_sums():
     model = steady(
         "species U, L; 0 -> U @ 3; U -> L @ 1; L -> 0 @ 2; observe u = U; observe s = U + L"
