@@ -69,12 +69,23 @@ def histories(
         spans = np.empty((len(rows), 2), dtype=np.int64)
         done = _cut_histories(network, courses, rows, counted, mesh, walk, cells, spans)
         valid = spans[:done, 1] >= 0
-        yield rows[:done][valid], cells, spans[:done][valid]
+        found = (cells, spans[:done][valid])
+        yield rows[:done][valid], *(_merged(*found) if states == 1 else found)
         if not done and room == MAX_CELLS:
             done = 1
         elif not done:
             room *= 4
         rows = rows[done:]
+
+
+def _merged(cells: Cells, spans: Ints) -> tuple[Cells, Ints]:
+    """With one state nothing switches, and each history is a single cell."""
+    padded = np.concatenate([cells.yields[: spans.max(initial=0)], np.zeros_like(cells.yields[:1])])
+    yields = np.add.reduceat(padded, spans.ravel())[::2] if len(spans) else padded[:0]
+    yields[spans[:, 0] == spans[:, 1]] = 0
+    jumps = np.zeros((len(spans), 1), dtype=np.int64)
+    merged = Cells(np.zeros((len(spans), 1, 1)), yields.copy(), jumps)
+    return merged, np.arange(len(spans))[:, None] + np.array([0, 1])
 
 
 @kernel

@@ -114,7 +114,8 @@ class MixtureLaws:
             table[~valid] = 0
             courses = Courses(cut.edges, cut.marks, table)
             logs = self._on_mesh(courses, wanted & valid[:, None], 1 << level, error)
-            return Attempt(logs, ~valid)
+            # Without switching, the mean of each cell is all that matters, and that is exact.
+            return Attempt(logs, ~valid | (self._network.states == 1 and not timeline.smooth))
 
         first_level = timeline.first_level(self._rates, constants, pieces)
         return refine(at_level, first_level, self._goal, error, SECOND_ORDER)
