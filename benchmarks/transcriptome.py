@@ -14,7 +14,7 @@ from txburst import point_estimate
 
 COUNTS = PUBLIC_DATA / "larsson" / "cast.csv"
 INFER = (CRNLANG, "infer", EXAMPLES / "telegraph.crn", COUNTS, "--seed", "1", "--quiet")
-PEER_STRIDE = 24  # The peer fits every 24th gene, and its time is scaled up to all of them.
+PEER_STRIDE = 36  # The peer fits every 36th gene, and its time is scaled up to all of them.
 
 
 def fit_all(workers: int, folder: Path) -> tuple[float, float]:
@@ -39,7 +39,7 @@ def rows() -> Iterator[Row]:
     peer *= table.shape[1] / len(sample)
     with tempfile.TemporaryDirectory() as scratch:
         warm, one, two = (Path(scratch, name) for name in ("warm", "one", "two"))
-        run_command(*INFER, "--gene", "Mbnl2", "-o", warm)
+        run_command(*INFER, "--gene", table.columns[0], "-o", warm)
         (alone, _), (paired, memory) = fit_all(1, one), fit_all(2, two)
         summary = pd.read_csv(one / "summary.csv")
         assert summary["gene"].nunique() == table.shape[1]

@@ -9,7 +9,7 @@ import sympy
 from crnlang.data.table import listing
 from crnlang.errors import ModelError
 from crnlang.model.network import Model, Observable
-from crnlang.model.structure import is_stationary
+from crnlang.model.structure import depends_on_time, is_stationary
 
 TIME = "time"
 
@@ -49,9 +49,9 @@ class Needs:
             tuple(map(Need, dict.fromkeys(each.name for each in inputs if not each.fixed))),
             tuple(each.name for each in inputs if each.fixed),
             Need(TIME),
-            all(map(is_stationary, models)),
+            all(is_stationary(m) or not (m.species or depends_on_time(m)) for m in models),
             min(periods, default=None),
-            any(model.dynamics != "ode" for model in models),
+            any(model.species and model.dynamics != "ode" for model in models),
         )
 
     @property

@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from crnlang.arrays import Floats
 from crnlang.data.cells import Cells
 from crnlang.data.dataset import Gene
-from crnlang.errors import CrnlangError, RunError
+from crnlang.errors import CrnlangError, RunError, UnsupportedError
 from crnlang.inference.protocols import Context, Options
 from crnlang.model.network import Model
 from crnlang.observations import Observations
+from crnlang.posterior import Posterior
 from crnlang.results.assessment import assess
 from crnlang.results.records import Outcome
 from crnlang.streams import Stream
-from crnlang.workflow.methods import Choice, choose_method
+from crnlang.workflow.methods import Choice, choose_fallback, choose_method
 from crnlang.workflow.pools import stop_if_abandoned
 
 
@@ -50,18 +51,15 @@ class Job:
         self,
         task: Task,
         context: Context,
-        announce: Callable[[Choice], object] | None = None,
+        announce: Callable[[Choice], object] = lambda choice: None,
     ) -> Outcome:
         """`context` is the run's; the fit gets a stream of its own, keyed by gene and group."""
         data = self.observations(task)
         if data is not None and not len(data):
             return Outcome(task.label, task.group, "skipped", "every value is missing")
-        choice = choose_method(self.method, self.models, data, self.options)
-        if announce:
-            announce(choice)
         path = [] if task.gene is None else ["gene", task.gene.name]
         path += [] if task.group is None else ["group", task.group]
-        posteriors = choice.method.fit(self.models, data, self.options, context.child(*path))
+        choice, posteriors = self._sample(data, context.child(*path), announce)
         outcome = assess(
             self.models,
             data,
@@ -75,6 +73,20 @@ class Job:
             advice = "widen the priors, or check the model against the data"
             raise RunError(outcome.reason, None if data is None else data.source, advice)
         return outcome
+
+    def _sample(
+        self, data: Observations | None, context: Context, announce: Callable[[Choice], object]
+    ) -> tuple[Choice, list[Posterior]]:
+        announce(choice := choose_method(self.method, self.models, data, self.options))
+        try:
+            return choice, choice.method.fit(self.models, data, self.options, context)
+        except UnsupportedError as refusal:
+            # Only sampling shows whether the posterior lies where the states are too many.
+            if (self.method, choice.name) != ("auto", "exact"):
+                raise
+            announce(choice := choose_fallback(refusal, self.models, data, self.options))
+        # A stream of its own keeps the journal from replaying the first method's steps.
+        return choice, choice.method.fit(self.models, data, self.options, context.child("fallback"))
 
     def attempt(self, task: Task, workers: int = 1) -> Outcome | CrnlangError:
         """A fit among many, whose failure of any kind must not stop the others."""

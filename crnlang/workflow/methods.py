@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 from crnlang.errors import UnsupportedError
 from crnlang.inference.protocols import Method, Options
@@ -44,11 +44,7 @@ def choose_method(
 ) -> Choice:
     """The method that was asked for or, for "auto", the most accurate affordable one; checked."""
 
-    def checked(choice: Choice) -> Choice:
-        for model in models:
-            choice.method.check(model, data, options)
-        return choice
-
+    checked = partial(_checked, models, data, options)
     if asked != "auto":
         return checked(Choice(asked))
     if any(model.distance for model in models):
@@ -58,7 +54,22 @@ def choose_method(
     try:
         return checked(Choice("exact", "the likelihood can be computed at an affordable cost"))
     except UnsupportedError as refusal:
-        return checked(Choice("abc", f"the exact method does not apply: {refusal.message}"))
+        return choose_fallback(refusal, models, data, options)
+
+
+def choose_fallback(
+    refusal: UnsupportedError, models: Sequence[Model], data: Observations | None, options: Options
+) -> Choice:
+    choice = Choice("abc", f"the exact method does not apply: {refusal.message}")
+    return _checked(models, data, options, choice)
+
+
+def _checked(
+    models: Sequence[Model], data: Observations | None, options: Options, choice: Choice
+) -> Choice:
+    for model in models:
+        choice.method.check(model, data, options)
+    return choice
 
 
 def unused_options(choice: Choice, options: Options) -> list[str]:

@@ -9,7 +9,7 @@ from concurrent.futures import BrokenExecutor, Future
 from contextlib import contextmanager
 from importlib import import_module
 from multiprocessing import resource_tracker
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, Protocol, TypeVar
 
 from crnlang.errors import OptionError, RunError
 from crnlang.workflow.process import collect_garbage_rarely
@@ -51,9 +51,9 @@ class Processes:
     def submit(self, work: Callable[[], Result], isolated: bool = False) -> Future[Result]:
         future: Future[Result]
         if self._joining and not isolated and (self._own is None or self._own.future.done()):
-            self._own = _Background(work)
+            self._own = _Background(work, future := Future())
             self._own.start()
-            return cast("Future[Result]", self._own.future)
+            return future
         try:
             future = (self._executor or self._start()).submit(work)
         except BrokenExecutor:
@@ -84,10 +84,10 @@ class Processes:
 class _Background(threading.Thread):
     """Work beside the main thread, which stays free to feed the processes and to take Ctrl-C."""
 
-    def __init__(self, work: Callable[[], object]) -> None:
+    def __init__(self, work: Callable[[], Result], future: Future[Result]) -> None:
         super().__init__(daemon=True)
-        self._work = work
-        self.future: Future[Any] = Future()
+        self._work: Callable[[], object] = work
+        self.future: Future[Any] = future
         self.abandoned = False
 
     def run(self) -> None:

@@ -136,6 +136,14 @@ def test_times_that_a_stationary_model_ignores_are_warned_of(time):
     assert not load_dataset([steady()], table, Layout(group=time)).warnings
 
 
+def test_a_regression_has_no_dynamics():
+    head = "param a ~ normal(0, 1)\ninput x\n"
+    table = {"x": [1, 1, 1], "y": [2, 4, 6]}
+    assert observe(crnlang.parse(head + "observe y ~ normal(a * x, 1)"), table).times is None
+    curve = crnlang.parse(head + "observe y ~ normal(a * t, 1)")
+    assert observe(curve, table | {"time": [1, 2, 3]}).times.tolist() == [1, 2, 3]
+
+
 def test_a_group_spelt_two_ways_is_not_two_groups():
     def groups(*labels):
         table = {"count": [1, 2, 3], "kind": labels}

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 import crnlang
+from crnlang.errors import UnsupportedError
 from crnlang.inference.exact import Exact
 from crnlang.inference.protocols import Options
 from crnlang.streams import Stream
@@ -184,6 +185,17 @@ def test_bad_options_get_status_2_and_leave_nothing(arguments, message):
     assert (status, out) == (2, "")
     assert message in err
     assert sorted(path.name for path in Path().iterdir()) == ["counts.csv", "model.crn"]
+
+
+def test_auto_turns_to_abc_when_the_exact_method_gives_up(monkeypatch):
+    def give_up(*_):
+        raise UnsupportedError("the posterior needs too many states")
+
+    monkeypatch.setattr(Exact, "fit", give_up)
+    assert run(*FIT, "--method", "exact").status == 2
+    status, _, err = run(*FIT, "--draws", 100, "-o", "out")
+    assert (status, crnlang.load_fit("out").method) == (0, "abc")
+    assert "Method: abc, because the exact method does not apply: the posterior needs" in err
 
 
 def test_set_cannot_put_switching_times_out_of_order():
