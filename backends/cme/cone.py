@@ -56,7 +56,7 @@ class Cone:
         out = np.empty((len(groups), self.boundary.sum(), by_state.shape[1], LANES))
         ray_sums(rates, pattern, inflows, by_state[interior].T.copy(), groups, out)
         sums = out_of_lanes(out, len(constants)) + by_state[self.boundary]
-        return sums[..., :-1] / sums[..., -1:]
+        return np.asarray(sums[..., :-1] / sums[..., -1:])
 
     @cached_property
     def _system(self) -> tuple[Ints, Entries, Pattern, Entries]:

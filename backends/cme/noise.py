@@ -1,5 +1,6 @@
 """The law of noisy measurements, as a mixture over the counts behind them."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -11,6 +12,7 @@ from crnlang.arrays import Bools, Floats
 from crnlang.backends.cme.outcomes import box
 from crnlang.backends.cme.propensities import columns_of
 from crnlang.backends.cme.protocols import Laws, Query
+from crnlang.backends.lanes import LANES
 from crnlang.backends.threads import slices
 from crnlang.errors import UnsupportedError
 from crnlang.model.constants import with_inputs
@@ -110,7 +112,8 @@ class NoisyLaws:
         while len(pending) and (laws := self._laws_at(level)):
             sizes = [int(np.prod(self._shape(query, level))) for query in self._queries]
             done = np.ones(len(pending), dtype=bool)
-            for batch in slices(len(pending), max(8, _BATCH_VALUES // sum(sizes))):
+            held = max(sum(sizes), *(self._values_held(query, level) for query in self._queries))
+            for batch in slices(len(pending), max(LANES, _BATCH_VALUES // held)):
                 rows = constants[pending[batch]]
                 counts = np.split(
                     laws.probabilities(rows, error, workers), np.cumsum(sizes)[:-1], 1
@@ -149,34 +152,29 @@ class NoisyLaws:
         self, query: Query, level: int, constants: Floats, law: Floats, error: float
     ) -> tuple[Floats, Bools]:
         """The query's probabilities, and whether the box was large enough for each particle."""
-        shape = self._shape(query, level)
-        distinct = [np.unique(column, return_inverse=True) for column in query.outcomes.T]
-        result = np.empty((len(law), len(query.outcomes)))
-        complete = np.empty(len(law), dtype=bool)
-        cells = np.prod(
-            [max(size, len(seen)) for size, (seen, _) in zip(shape, distinct, strict=True)]
-        )
         constants = with_inputs(self._model, constants, query.inputs)
-        for batch in slices(
-            len(law), max(1, _BATCH_VALUES // max(cells, max(shape) * len(query.outcomes)))
-        ):
-            values = {
-                name: c[..., None] for name, c in columns_of(self._model, constants[batch]).items()
-            }
-            mixed = law[batch].reshape(-1, *shape)
-            edge = np.zeros(result[batch].shape)
-            for name, size, (seen, places) in zip(query.observables, shape, distinct, strict=True):
-                emission = self._emission(name, values | {"t": np.array(query.time)}, size, seen)
-                rest = mixed.shape[2:]
-                by_count = np.moveaxis(mixed, 1, -1).reshape(len(mixed), -1, size)
-                mixed = (by_count @ np.exp(emission)).reshape(len(mixed), *rest, len(seen))
-                # Past its peak, a density at the box's edge bounds what any larger count can add.
-                falling = emission[:, -1] <= emission[:, -2]
-                edge += np.where(falling, np.exp(emission[:, -1]), np.inf)[:, places]
-            result[batch] = mixed[:, *(places for _, places in distinct)]
-            outside = 1 - law[batch].sum(axis=1)
-            complete[batch] = ~((outside > error) & (edge > error * result[batch]).any(axis=1))
-        return result, complete
+        values = {name: c[..., None] for name, c in columns_of(self._model, constants).items()}
+        values["t"] = np.array(query.time)
+        shape = self._shape(query, level)
+        mixed, edge, picks = law.reshape(-1, *shape), np.zeros((1, 1)), []
+        for name, size, column in zip(query.observables, shape, query.outcomes.T, strict=True):
+            seen, places = np.unique(column, return_inverse=True)
+            emission = self._emission(name, values, size, seen)
+            # The first axis of counts becomes the last axis, of values seen.
+            by_count = np.moveaxis(mixed, 1, -1).reshape(len(law), -1, size)
+            mixed = (by_count @ np.exp(emission)).reshape(len(law), *mixed.shape[2:], len(seen))
+            # Past its peak, a density at the box's edge bounds what any larger count can add.
+            falling = emission[:, -1] <= emission[:, -2]
+            edge = edge + np.where(falling, np.exp(emission[:, -1]), np.inf)[:, places]
+            picks.append(places)
+        result = mixed.reshape(len(law), -1)[:, np.ravel_multi_index(picks, mixed.shape[1:])]
+        outside = 1 - law.sum(axis=1)
+        return result, ~((outside > error) & (edge > error * result).any(axis=1))
+
+    def _values_held(self, query: Query, level: int) -> int:
+        """The most numbers that mixing one particle holds at once."""
+        shape, distinct = self._shape(query, level), [len(set(seen)) for seen in query.outcomes.T]
+        return max(math.prod(map(max, shape, distinct)), max(shape) * max(distinct))
 
     def _emission(self, name: str, values: Mapping[str, Floats], size: int, seen: Floats) -> Floats:
         """(particle or 1, count, value seen): the log density."""

@@ -9,14 +9,14 @@ from crnlang.arrays import Floats, Ints
 from crnlang.errors import UnsupportedError
 from crnlang.model.evaluation import evaluate
 from crnlang.model.expressions import Expr, Test, names_in
-from crnlang.model.network import Model, Observable
+from crnlang.model.network import Input, Model, Observable, Parameter
 
 _DECIMALS = 9  # An observable such as `X / 10` must match a 0.3 in the data.
 
 
 def known_values(model: Model, inputs: Mapping[str, float]) -> dict[str, float]:
     """The constants that are the same for every particle."""
-    fixed = [*(p for p in model.parameters if not p.prior), *model.inputs]
+    fixed: list[Parameter | Input] = [*(p for p in model.parameters if not p.prior), *model.inputs]
     return {c.name: c.value for c in fixed if c.value is not None} | dict(inputs)
 
 

@@ -79,7 +79,7 @@ def _are_alike(model: Model, first: str, second: str) -> bool:
         return decay, model.division is not None and name in model.division.species
 
     a, b = symbol(first), symbol(second)
-    shown = [o.value for o in model.observables if not o.noise]
+    shown = [o.expressions[0] for o in model.observables if not o.noise]
     noisy = [e for o in model.observables if o.noise for e in o.noise.arguments]
     return (
         fate(first) == fate(second)
@@ -105,7 +105,8 @@ def _merge(model: Model, kept: str, merged: str) -> Model:
         division=division
         and replace(division, species=tuple(n for n in division.species if n != merged)),
         observables=tuple(
-            o if o.noise else replace(o, value=o.value.xreplace(gone)) for o in model.observables
+            o if o.noise else replace(o, value=o.expressions[0].xreplace(gone))
+            for o in model.observables
         ),
     )
 

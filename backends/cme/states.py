@@ -52,13 +52,13 @@ def enumerate_states(chain: Chain, starts: Ints, caps: Ints, limit: int = MAX_ST
     salts = np.random.default_rng(0).integers(1 << 63, size=len(caps)) | 1
     states = np.empty((room, len(caps)), dtype=np.int64)
     states[: len(starts)] = starts
-    successors = np.empty((room, len(chain.reactions)), dtype=np.int32)
-    slots = np.full(1 << (2 * room).bit_length(), -1, dtype=np.int32)
+    successors = np.empty((room, len(chain.reactions)), dtype=np.int64)
+    slots = np.full(1 << (2 * room).bit_length(), -1, dtype=np.int64)
     found = _search(states, len(starts), chain.changes, chain.needs, caps, salts, slots, successors)
     if found > limit:
         raise too_large(chain, caps, states.max(axis=0) > starts.sum(axis=1).max(), found)
     sources, reactions = np.nonzero(successors[:found] != _CANNOT)
-    targets = successors[sources, reactions].astype(np.int64)
+    targets = successors[sources, reactions]
     return StateSpace(chain, caps, states[:found].copy(), sources, reactions, targets)
 
 

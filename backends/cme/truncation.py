@@ -31,7 +31,7 @@ class Truncation:
         self._columns = self.ranks[space.targets[self._inside]]
         self._fill = Fill(len(space), self._rows, self._columns)
         self.operations = self._fill.operations + 8 * len(space)
-        self.capped: Bools = space.overflows().any(axis=0)  # The species that a cap holds back.
+        self.capped: Bools = space.overflows().sum(axis=0) > 0  # The species held back by a cap.
         if self._fill.entries > MAX_FILL:
             raise too_large(space.chain, space.caps, self.capped, len(space))
 

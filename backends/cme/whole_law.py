@@ -36,7 +36,7 @@ def whole_law(
         law = laws.probabilities(np.atleast_2d(constants), _ERROR)[0]
         if np.isnan(law).any():
             raise explain_failure(laws, np.atleast_2d(constants), _ERROR)
-        return law
+        return np.asarray(law)
 
     def top_of(name: str) -> int:
         top = 8

@@ -38,7 +38,7 @@ class Bends:
 
 def find_bends(points: Floats, weights: Floats) -> Bends:
     """Greedily, the coordinates that the remaining ones predict much better with a curve."""
-    size, ess = points.shape[1], 1 / (weights @ weights)
+    size, ess = points.shape[1], 1 / float(weights @ weights)
     centre = weights @ points
     scale = np.sqrt(weights @ (points - centre) ** 2) + 1e-300
     pairs = np.column_stack(np.triu_indices(size + 1))  # Index `size` is the constant 1.

@@ -52,7 +52,7 @@ class Coordinates:
             odds = points[:, self._logit]
             slopes = special.log_expit(odds) + special.log_expit(-odds)
             stretch += (slopes + np.log(self._high[self._logit])).sum(axis=1)
-        return stretch
+        return np.asarray(stretch)
 
     # With these two, the prior is itself a `Proposal`.
     def draw(self, count: int, rng: np.random.Generator) -> Floats:

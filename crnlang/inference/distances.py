@@ -78,7 +78,7 @@ class Moments:
         concentrations = np.append(query.tally, 0.0) + 1
         errors = _standard_errors(features, concentrations, concentrations.sum() + 1)
         errors[0] *= 3  # As published: the zeroth moment is far from normal.
-        return features / errors
+        return np.asarray(features / errors)
 
     @staticmethod
     def _powers(seen: Floats) -> Ints:
@@ -91,7 +91,7 @@ class _Indicators:
 
     def __call__(self, values: Floats) -> Floats:
         places = match_rows(values, self.outcomes)
-        return (places[:, None] == np.arange(len(self.outcomes))).astype(np.float64)
+        return np.asarray((places[:, None] == np.arange(len(self.outcomes))).astype(np.float64))
 
 
 class L1:

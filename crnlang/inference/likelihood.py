@@ -105,7 +105,7 @@ class JumpLikelihood:
         probabilities = laws.probabilities(constants, self.error)
         if np.isnan(probabilities).all():
             return explain_failure(laws, constants[:1], self.error)
-        impossible = np.flatnonzero(~(probabilities > 0).any(axis=0)[binned.columns])
+        impossible = np.flatnonzero((probabilities > 0).sum(axis=0)[binned.columns] == 0)
         if not len(impossible):
             return None
         row = int(impossible[0])

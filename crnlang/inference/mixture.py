@@ -24,7 +24,7 @@ class Mixture:
     @property
     def _freedom(self) -> float:
         # Tails of a fixed weight would waste more and more draws as the dimension grows.
-        return 5.0 + self.centres.shape[1]
+        return 5.0 + len(self.centres[0])
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         steps = rng.standard_normal((count, self.centres.shape[1]))
@@ -40,14 +40,14 @@ class Mixture:
         terms = np.empty((len(self.shares), len(points)))
         scale = _densities(points.T.copy(), self.shares, self.centres, self.roots, freedom, terms)
         with np.errstate(divide="ignore"):
-            return np.log(terms.sum(axis=0)) + (scale + constant)
+            return np.asarray(np.log(terms.sum(axis=0)) + (scale + constant))
 
 
 def fit_mixture(
     points: Floats, weights: Floats, spread: Floats, rng: np.random.Generator
 ) -> Mixture:
     """Fit by expectation-maximisation. `weights` sum to 1; `spread` is each coordinate's scale."""
-    ess, size = 1 / (weights @ weights), points.shape[1]
+    ess, size = 1 / float(weights @ weights), points.shape[1]
     count = int(np.clip(ess / (24 + size**2 / 4), 1, _MOST_COMPONENTS))
     columns = points.T.copy()
     shares, centres = np.empty(count + 1), np.empty((count + 1, size))

@@ -32,7 +32,7 @@ def normalised(log_weights: Floats) -> Floats:
     if top == -np.inf:
         return np.zeros(len(log_weights))
     weights = np.exp(log_weights - top)
-    return weights / float(weights.sum())
+    return np.asarray(weights / float(weights.sum()))
 
 
 def clipped(log_weights: Floats, count: int) -> Floats:
@@ -43,7 +43,7 @@ def clipped(log_weights: Floats, count: int) -> Floats:
     """
     if not count or np.count_nonzero(log_weights > -np.inf) <= 2 * count:
         return log_weights
-    return np.minimum(log_weights, np.partition(log_weights, -count)[-count])
+    return np.asarray(np.minimum(log_weights, np.partition(log_weights, -count)[-count]))
 
 
 def effective_size(log_weights: Floats) -> float:

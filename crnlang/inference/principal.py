@@ -62,5 +62,5 @@ def _leading_functions(logs: Floats, typical: Floats, sizes: Ints, cells: Floats
     logs = logs - logs.mean(axis=0)
     logs -= np.repeat(np.add.reduceat(logs * typical, starts, axis=1), sizes, axis=1)
     variances, mixes = np.linalg.eigh((logs * (np.repeat(cells, sizes) * typical)) @ logs.T)
-    count = np.clip(np.sum(variances > len(logs) * _LEAST_SPREAD**2), 1, _MOST_STATISTICS)
-    return logs.T @ mixes[:, -count:] / np.sqrt(variances[-count:].clip(min=1e-12))
+    count = min(max(int(np.sum(variances > len(logs) * _LEAST_SPREAD**2)), 1), _MOST_STATISTICS)
+    return np.asarray(logs.T @ mixes[:, -count:] / np.sqrt(variances[-count:].clip(min=1e-12)))

@@ -113,7 +113,7 @@ class Feasibility:
             -1, self.blocks, self.count
         )
         with np.errstate(divide="ignore"):
-            return np.log(np.count_nonzero(accepted, axis=2) / self.count).sum(axis=1)
+            return np.asarray(np.log(np.count_nonzero(accepted, axis=2) / self.count).sum(axis=1))
 
 
 def _plan(comparison: Comparison, pool: Floats, options: Options) -> Plan:

@@ -34,7 +34,7 @@ def log_volumes(
 
     def distance_to_data(statistics: Floats) -> Floats:
         gaps = np.abs(statistics - middle)
-        return gaps.max(axis=1) if norm == "max" else gaps.sum(axis=1)
+        return np.asarray(gaps.max(axis=1) if norm == "max" else gaps.sum(axis=1))
 
     def draw(means: Floats, count: int) -> tuple[Floats, Floats, Floats]:
         """Scaled exponentials, normalised; their log weights; and their distances to the data."""

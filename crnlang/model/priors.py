@@ -122,7 +122,7 @@ class Gamma:
         return (self.shape - 1) * np.log(values) - values / self.scale - constant
 
     def quantile(self, probabilities: Floats) -> Floats:
-        return self.scale * special.gammaincinv(self.shape, probabilities)
+        return np.asarray(self.scale * special.gammaincinv(self.shape, probabilities))
 
 
 @dataclass(frozen=True)
