@@ -39,7 +39,7 @@ _NOTABLE_TOLERANCE = 1.2  # It widens one by half.
 _PILOT_TOLERANCE = 2.0
 _PILOT_ESS = 150
 _PILOT_SHARE = 0.25  # Of the budget.
-_LESSON_SIZE = 300
+_LESSON_SIZE, _LARGEST_LESSON = 300, 2500
 _MOST_ROUNDS = 4
 _LEAST_SUPPORT = 1e-3  # Of a model that the distance is learnt from, against the best.
 
@@ -126,33 +126,48 @@ class _Job:
 
     def _learn(self) -> Yardstick:
         """A rough run finds each posterior. None of its particles enters the result."""
-        context, limit = self._context.child("pilot"), self._options.max_time
-        context = replace(context, progress=lambda _, done: self._context.progress("pilot", done))
+        context = replace(self._context.child("pilot"), progress=self._pilot_progress)
         unknowns = max(len(model.fitted) for model in self._models) + len(self._models) - 1
         recipe = Recipe.choose(self._data, np.bincount(self._labels), unknowns)
         plain = plain_yardstick(recipe, self._labels, self._data)
         # The noise of many statistics together limits how narrow the kernel can usefully be.
         level = max(_PILOT_TOLERANCE, plain.dimension**0.25)
         budget = max(int(_PILOT_SHARE * self._budget), 1)
-        options = Options(max_time=limit and limit * _PILOT_SHARE)
-        plan = Plan(level, _PILOT_ESS, budget)
-        samples = run_smc(self._models, self._nearness(plain), plan, options, context)
-        best, lessons = max(sample.log_total for sample in samples), {}
-        size = min(
-            _LESSON_SIZE + 8 * plain.dimension + 20 * max(len(s.names) for s in samples), budget
-        )
-        for index, (model, sample) in enumerate(zip(self._models, samples, strict=True)):
-            self._spent[index], self._failed[index] = sample.evaluations, sample.failures
-            if sample.log_total - best > math.log(_LEAST_SUPPORT):
-                particles = sample.posterior(size, context.stream.child("draws", index)).draws
-                lessons[index] = Lesson(self._simulations[index], Coordinates.of(model), particles)
+        seconds = self._options.max_time and self._options.max_time * _PILOT_SHARE
+        began, plan = time.monotonic(), Plan(level, _PILOT_ESS, budget)
+        targets = self._nearness(plain)
+        samples = run_smc(self._models, targets, plan, Options(max_time=seconds), context)
+        self._spent = [sample.evaluations for sample in samples]
+        self._failed = [sample.failures for sample in samples]
+
+        size = min(_LESSON_SIZE + 8 * plain.dimension + 20 * unknowns, _LARGEST_LESSON, budget)
         rounds = min(_MOST_ROUNDS, budget // size)
-        yardstick, rounds = learnt_yardstick(
-            [*lessons.values()], recipe, self._labels, self._data, rounds, context
-        )
+        if seconds:
+            affordable = max(self._spent) * seconds / max(time.monotonic() - began, 1e-9)
+            if not (rounds := min(rounds, int(affordable / size))):
+                return plain
+        lessons = self._lessons(samples, size)
+        request = [*lessons.values()], recipe, self._labels, self._data, rounds, context
+        yardstick, rounds = learnt_yardstick(*request)
         for index in lessons:
             self._spent[index] += rounds * size
         return yardstick
+
+    def _lessons(self, samples: Sequence[Sample], size: int) -> dict[int, Lesson]:
+        """By the index of each model that is still in the running."""
+        least = max(sample.log_total for sample in samples) + math.log(_LEAST_SUPPORT)
+        return {
+            index: Lesson(
+                self._simulations[index],
+                Coordinates.of(self._models[index]),
+                sample.posterior(size, self._context.stream.child("lesson", index)).draws,
+            )
+            for index, sample in enumerate(samples)
+            if sample.log_total > least
+        }
+
+    def _pilot_progress(self, stage: str, done: float) -> None:
+        self._context.progress("pilot", done)
 
     def _warnings(self, sample: Sample) -> list[str]:
         options = self._options

@@ -93,24 +93,28 @@ def _learn_once(
     seen = observed_sums(yardstick.basis, data, cells)
     device = lessons[0].simulations.settings.device
     summary = partial(simulated_sums, yardstick.basis, cells, device)
-    gaps, trends, terms = [], [], 0
+    gaps, designs = [], []
     for index, lesson in enumerate(lessons):
         stream = context.stream.child("lesson", index)
         request = summary, lesson.particles, cells.rows, stream, context.workers
         sums = context.journal.recall(stream, partial(lesson.simulations.summarise, *request))
         gaps.append(yardstick.whitened(sums - seen))
-        sound = np.isfinite(gaps[-1]).all(axis=1)
-        design = _polynomial(lesson.space.from_values(lesson.particles))[sound]
-        if len(design) < 2 * design.shape[1]:
-            return yardstick, []
-        trends.append(design @ np.linalg.lstsq(design, gaps[-1][sound], rcond=1e-8)[0])
-        terms += design.shape[1]
-    trend, gap = np.vstack(trends), np.vstack(gaps)
-
-    _, singular, directions = np.linalg.svd(trend - trend.mean(axis=0), full_matrices=False)
+        designs.append(_polynomial(lesson.space.from_values(lesson.particles)))
+    sound = [np.isfinite(own).all(axis=1) for own in gaps]
+    if any(kept.sum() < 2 * design.shape[1] for kept, design in zip(sound, designs, strict=True)):
+        return yardstick, []
+    gap = np.vstack([own[kept] for own, kept in zip(gaps, sound, strict=True)])
+    # The part of the gaps that the parameters, and the choice of model, explain.
+    trend = np.vstack(
+        [
+            np.linalg.qr(design[kept])[0].T @ (own[kept] - gap.mean(axis=0))
+            for design, own, kept in zip(designs, gaps, sound, strict=True)
+        ]
+    )
+    _, singular, directions = np.linalg.svd(trend, full_matrices=False)
     # The largest variance that fitting pure noise would give (Marchenko and Pastur 1967).
-    by_chance = (math.sqrt(gap.shape[1]) + math.sqrt(terms)) ** 2 / len(trend)
-    signals = singular**2 / len(trend)
+    by_chance = (math.sqrt(gap.shape[1]) + math.sqrt(len(trend))) ** 2 / len(gap)
+    signals = singular**2 / len(gap)
     free = max(len(lesson.space) for lesson in lessons) + len(lessons) - 1
     count = np.sum(signals[:free] > max(_LEAST_SIGNAL, 1.2 * by_chance))
     # One more than the parameters can explain is curvature, and is kept only if it is plain.
