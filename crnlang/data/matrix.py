@@ -1,6 +1,6 @@
 """A count matrix: cells by genes, dense or sparse, with one layer for each kind of count."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +11,7 @@ import numpy as np
 from crnlang.arrays import Floats
 from crnlang.data.table import Table
 from crnlang.errors import DataError
+from crnlang.labels import unique_names
 
 Counts: TypeAlias = Any  # (cell, gene): a NumPy array, or a SciPy sparse one in CSR or CSC form.
 
@@ -65,22 +66,6 @@ def _loosely(name: str) -> str:
     """Without its case or, for an Ensembl id, its version."""
     name = name.strip().casefold()
     return name.partition(".")[0] if name.startswith("ens") and name[-1].isdigit() else name
-
-
-def unique_names(names: Sequence[str]) -> list[str]:
-    """Every occurrence of a repeated name is numbered, so that none passes for the only one."""
-    counts = Counter(names)
-    if len(counts) == len(names):
-        return list(names)
-    taken, last = set(names), Counter[str]()
-
-    def numbered(name: str) -> str:
-        while (unique := f"{name}-{last[name] + 1}") in taken:
-            last[name] += 1
-        taken.add(unique)
-        return unique
-
-    return [name if counts[name] == 1 else numbered(name) for name in names]
 
 
 def gene_columns(counts: Counts, genes: Sequence[int]) -> Iterator[Floats]:

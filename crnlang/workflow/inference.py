@@ -10,11 +10,11 @@ from typing import Any, Literal
 
 from crnlang.data.dataset import Dataset
 from crnlang.data.loading import Layout, load_dataset
-from crnlang.data.matrix import unique_names
 from crnlang.data.sources import Data
 from crnlang.data.table import fold, listing
 from crnlang.data.text import read_text
 from crnlang.errors import ModelError, OptionError
+from crnlang.labels import unique_names
 from crnlang.model.families import IndexOption
 from crnlang.model.names import canonical
 from crnlang.model.network import Model

@@ -9,7 +9,7 @@ from concurrent.futures import BrokenExecutor, Future
 from contextlib import contextmanager
 from importlib import import_module
 from multiprocessing import resource_tracker
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, cast
 
 from crnlang.errors import OptionError, RunError
 from crnlang.workflow.process import collect_garbage_rarely
@@ -49,17 +49,16 @@ class Processes:
         return self._workers
 
     def submit(self, work: Callable[[], Result], isolated: bool = False) -> Future[Result]:
-        future: Future[Result]
         if self._joining and not isolated and (self._own is None or self._own.future.done()):
-            self._own = _Background(work, future := Future())
+            future: Future[Result] = Future()
+            self._own = _Background(work, future)
             self._own.start()
             return future
         try:
-            future = (self._executor or self._start()).submit(work)
+            return cast("Future[Result]", (self._executor or self._start()).submit(work))
         except BrokenExecutor:
             self._executor.shutdown(kill_workers=True)
-            future = self._start().submit(work)
-        return future
+            return cast("Future[Result]", self._start().submit(work))
 
     def _start(self) -> Any:
         from loky import ProcessPoolExecutor
