@@ -13,11 +13,12 @@ from crnlang.backends.threads import map_threads
 
 # The equations fix probabilities that span hundreds of decades, on which a simplex basis can turn
 # singular. Another path through the vertices usually avoids that basis.
-_ATTEMPTS = (
-    ("glop", "use_preprocessing:false use_scaling:false use_dual_simplex:true"),
-    ("glop", "use_preprocessing:false initial_basis:NONE"),
-    ("highs", "output_flag=false"),
+_SIMPLEX = (
+    "use_preprocessing:false use_scaling:false use_dual_simplex:true",
+    "use_preprocessing:false initial_basis:NONE",
 )
+_INTERIOR_POINT = "output_flag=false\nsolver=ipm\nrun_crossover=off\nipm_optimality_tolerance=1e-6"
+_LARGE = 1000  # Variables, beyond which the simplex method stalls on time-resolved programs.
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,10 @@ def distance_program(
 
 def solve_program(program: ortools.ModelBuilderHelper) -> Floats | None:
     """The optimal variables, or None if every attempt fails. A failure is never a verdict."""
-    for name, parameters in _ATTEMPTS:
+    steps = 5 * (program.num_variables() + program.num_constraints())
+    attempts = [("glop", f"{settings} max_number_of_iterations:{steps}") for settings in _SIMPLEX]
+    attempts.insert(0 if program.num_variables() > _LARGE else 2, ("highs", _INTERIOR_POINT))
+    for name, parameters in attempts:
         solver = ortools.ModelSolverHelper(name)
         solver.set_solver_specific_parameters(parameters)
         solver.solve(program)
