@@ -63,10 +63,11 @@ class Environment:
         self.bin, self.work = folder / "venv" / "bin", folder / "work"
         self.work.mkdir(parents=True)
         run(UV, "venv", "--quiet", "--python", python, self.bin.parent)
-        # Installing sees git alone, and running sees the environment alone.
+        # Installing sees git and what it calls, and running sees the environment alone.
         self.tools = folder / "tools"
         self.tools.mkdir()
-        (self.tools / "git").symlink_to(shutil.which("git"))
+        for tool in ("git", "basename", "sed", "uname"):
+            (self.tools / tool).symlink_to(shutil.which(tool))
         self.variables = {"PATH": str(self.bin), "HOME": str(folder), "LANG": "C.UTF-8"}
         self.install(requirement)
 

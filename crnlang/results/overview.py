@@ -3,16 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from crnlang.results.contents import Contents
 from crnlang.results.records import IN_CONTENTION
 from crnlang.results.summary import STATISTICS, digits_for, listed, number
 from crnlang.results.tables import Entry, ratios_table, summary_table, with_draws
-
-if TYPE_CHECKING:
-    from crnlang.results.fit import Fit
 
 _RATIOS = "Ratios of group to reference"
 _GENES_SHOWN = 10
@@ -29,13 +26,13 @@ class Table:
     labels: int  # This many leading columns are text; the rest are numbers.
 
 
-def heading(fit: "Fit") -> str:
+def heading(fit: Contents) -> str:
     models = listed([card.name for card in fit.run.models])
     gene = fit.outcomes[0].gene if fit.outcomes and not fit.run.many_genes else None
     return f"{gene}: {models}" if gene else models
 
 
-def facts(fit: "Fit") -> list[str]:
+def facts(fit: Contents) -> list[str]:
     said = [f"method {fit.method}"] if fit.method else []
     if fit.run.many_genes and fit.genes is not None:
         counts = Counter(fit.genes["status"])
@@ -54,12 +51,12 @@ def facts(fit: "Fit") -> list[str]:
     return [*said, f"seed {fit.seed}"]
 
 
-def overview_tables(fit: "Fit") -> list[Table]:
+def overview_tables(fit: Contents) -> list[Table]:
     tables = _gene_tables(fit) if fit.run.many_genes else _fit_tables(fit)
     return [table for table in tables if table.rows]
 
 
-def _fit_tables(fit: "Fit") -> Iterator[Table]:
+def _fit_tables(fit: Contents) -> Iterator[Table]:
     if len(fit.run.models) > 1:
         yield _models(fit.entries)
     links = {u.name for card in fit.run.models for u in card.unknowns if u.sparse}
@@ -80,7 +77,7 @@ def _fit_tables(fit: "Fit") -> Iterator[Table]:
         yield _plain(title, first.loc[:, ~first.columns.isin(values)])
 
 
-def _gene_tables(fit: "Fit") -> Iterator[Table]:
+def _gene_tables(fit: Contents) -> Iterator[Table]:
     entries = best_entries(fit.entries)
     if len(fit.run.models) > 1:
         wins = Counter(entry.card.name for entry in entries)

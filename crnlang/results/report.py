@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from functools import cache
 from html import escape
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 
+from crnlang.results.contents import Contents
 from crnlang.results.figures import parameters
 from crnlang.results.figures.catalogue import ACROSS_FITS, OF_ONE_FIT
 from crnlang.results.figures.marks import Chart
@@ -19,9 +20,6 @@ from crnlang.results.overview import Table, best_entries, facts, heading, overvi
 from crnlang.results.summary import HIGH, LOW, MEDIAN, number
 from crnlang.results.tables import Entry, with_draws
 from crnlang.results.verdict import KINDS, all_clear
-
-if TYPE_CHECKING:
-    from crnlang.results.fit import Fit
 
 _MOST_SECTIONS = 12  # Each has all the figures of one gene, group and model.
 _LEAST_PROBABILITY = 0.01
@@ -48,7 +46,7 @@ def _prose(text: str) -> str:
     return re.sub(r"`([^`]+)`|(--[a-z-]+)", r"<code>\1\2</code>", escape(text, quote=False))
 
 
-def _overview(fit: "Fit") -> dict[str, Any]:
+def _overview(fit: Contents) -> dict[str, Any]:
     return {
         "heading": heading(fit),
         "facts": facts(fit),
@@ -58,11 +56,11 @@ def _overview(fit: "Fit") -> dict[str, Any]:
     }
 
 
-def notebook_view(fit: "Fit") -> str:
+def notebook_view(fit: Contents) -> str:
     return _templates().get_template("notebook.html").render(_overview(fit))
 
 
-def report_page(fit: "Fit") -> str:
+def report_page(fit: Contents) -> str:
     page = _overview(fit)
     sections = [section for section in _sections(fit) if section.charts]
     if fit.run.many_genes:
@@ -84,7 +82,7 @@ def _drawn(charts: Iterable[Chart | None]) -> list[Chart]:
     return [chart for chart in charts if chart]
 
 
-def _sections(fit: "Fit") -> Iterator[_Section]:
+def _sections(fit: Contents) -> Iterator[_Section]:
     yield _Section("", _drawn(draw(fit.entries) for draw in ACROSS_FITS.values()))
     entries = [e for e in with_draws(fit.entries) if e.estimate.probability >= _LEAST_PROBABILITY]
     if fit.run.many_genes and len(entries) > _MOST_SECTIONS:
@@ -101,7 +99,7 @@ def _sections(fit: "Fit") -> Iterator[_Section]:
         yield _Section(title, _drawn(OF_ONE_FIT[kind](entry) for kind in kinds))
 
 
-def _gene_table(fit: "Fit") -> Table:
+def _gene_table(fit: Contents) -> Table:
     """Every gene, fitted or not. The page sorts it by the first number in each cell."""
     best = {id(entry.outcome): entry for entry in best_entries(fit.entries)}
     names = list(dict.fromkeys(name for card in fit.run.models for name in card.names))

@@ -2,19 +2,16 @@
 
 import re
 import textwrap
-from typing import TYPE_CHECKING
 
+from crnlang.results.contents import Contents
 from crnlang.results.overview import Table, facts, heading, overview_tables
 from crnlang.results.verdict import all_clear
-
-if TYPE_CHECKING:
-    from crnlang.results.fit import Fit
 
 _WIDTH = 96
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")  # A name must not be able to steer the terminal.
 
 
-def as_text(fit: "Fit") -> str:
+def as_text(fit: Contents) -> str:
     lines = [f"{heading(fit)} ({', '.join(facts(fit))})"]
     for table in overview_tables(fit):
         lines += ["", *_table_lines(table)]

@@ -6,10 +6,10 @@ import math
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from crnlang.results.contents import Contents
 from crnlang.results.encoding import FORMAT_VERSION, Json, encode_run
 from crnlang.results.files import csv_safe
 from crnlang.results.folder import ResultFolder
@@ -17,11 +17,8 @@ from crnlang.results.netcdf import write_netcdf
 from crnlang.results.report import report_page
 from crnlang.results.tables import Entry
 
-if TYPE_CHECKING:
-    from crnlang.results.fit import Fit
 
-
-def save_fit(fit: "Fit", path: Path, force: bool) -> None:
+def save_fit(fit: Contents, path: Path, force: bool) -> None:
     digest = _digest(fit)
     folder = ResultFolder(path, fit.run, force, digest)
     writers: dict[str, Callable[[Path], object]] = {
@@ -43,7 +40,7 @@ def save_fit(fit: "Fit", path: Path, force: bool) -> None:
     folder.publish(writers)
 
 
-def _tables(fit: "Fit") -> dict[str, pd.DataFrame | None]:
+def _tables(fit: Contents) -> dict[str, pd.DataFrame | None]:
     return {
         "summary": fit.summary(),
         "draws": None if fit.run.many_genes else fit.draws,
@@ -63,13 +60,13 @@ def _write_text(file: Path, text: str) -> None:
     file.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
-def _digest(fit: "Fit") -> str:
+def _digest(fit: Contents) -> str:
     """Tells apart results whose inputs cannot be hashed, such as a Python function's."""
     statistics = "".join(str(entry.estimate.statistics.tolist()) for entry in fit.entries[:100])
     return hashlib.sha256(statistics.encode()).hexdigest()
 
 
-def _run_record(fit: "Fit") -> Json:
+def _run_record(fit: Contents) -> Json:
     run = fit.run
     texts = {card.name: card.text for card in run.models}
     record: Json = {

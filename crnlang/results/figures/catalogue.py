@@ -2,15 +2,12 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from crnlang.errors import OptionError, suggestion
+from crnlang.results.contents import Contents
 from crnlang.results.figures import comparisons, network, parameters, predictions
 from crnlang.results.figures.marks import Chart
 from crnlang.results.tables import Entry, with_draws
-
-if TYPE_CHECKING:
-    from crnlang.results.fit import Fit
 
 ACROSS_FITS: dict[str, Callable[[Sequence[Entry]], Chart | None]] = {
     "genes": comparisons.genes,
@@ -45,7 +42,7 @@ OF_ONE_FIT: dict[str, Callable[[Entry], Chart | None]] = {
 }
 
 
-def choose_chart(fit: "Fit", kind: str | None, wanted: Mapping[str, str | None]) -> Chart:
+def choose_chart(fit: Contents, kind: str | None, wanted: Mapping[str, str | None]) -> Chart:
     kinds = [*ACROSS_FITS, *OF_ONE_FIT]
     if kind is not None and kind not in kinds:
         advice = suggestion(kind, kinds) or f"choose from {', '.join(kinds)}"
