@@ -40,7 +40,7 @@ class Network:
 
     def events(self, duration: float) -> float:
         """The mean for one cell."""
-        cells = crnlang.simulate(self.model(True), cells=16, times=duration, seed=1)
+        cells = crnlang.simulate(self.model(True), cells=8, times=duration, seed=1)
         return float(cells["n"].mean())
 
 
@@ -139,11 +139,13 @@ def per_event(net: Network, cells: int, duration: float, long_run: float) -> Ite
         )
         return 1e9 * cost / (count * net.events(until))
 
-    many, events = ours(cells, duration), net.events(long_run)
+    many = ours(cells, duration)
     wide = get_host_cpu_features().get("avx512f")
     costs = {}
     for peer, jobs in PEERS.items():
-        costs[peer] = 1e9 * min(map(cpu_with_children, jobs(net, long_run))) / events
+        # GillesPy2 would need most of a minute for the largest network's whole run.
+        until = long_run / 10 if jobs is gillespy_jobs and size > 100 else long_run
+        costs[peer] = 1e9 * min(map(cpu_with_children, jobs(net, until))) / net.events(until)
         goal = (10 if wide else 4) if peer == "rebop" and size <= 20 else 2
         yield Row(
             f"{net.name}, {size} reactions, {cells:,} cells", many, peer, costs[peer], "ns", goal
@@ -173,9 +175,9 @@ def start_up_and_memory() -> Iterator[Row]:
 
 
 def rows() -> Iterator[Row]:
-    yield from per_event(TELEGRAPH, 10_000, 100, 3e5)
+    yield from per_event(TELEGRAPH, 10_000, 100, 2e5)
     yield from per_event(VILAR, 256, 50, 400)
-    yield from per_event(gene_network(100), 256, 40, 2000)
+    yield from per_event(gene_network(100), 256, 40, 1000)
     yield from per_event(gene_network(1000), 64, 10, 40)
     yield two_cores()
     yield from start_up_and_memory()

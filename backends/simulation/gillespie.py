@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import accumulate
 
 import sympy
 
@@ -11,6 +12,8 @@ from crnlang.backends.simulation.steps import REACH, Program, Writer
 from crnlang.model import expressions as ex
 from crnlang.model.expressions import TIME, Expr, symbol
 from crnlang.model.network import Model, Reaction
+
+_BLOCK = 8
 
 
 def jump_rate(reaction: Reaction) -> Expr:
@@ -90,9 +93,12 @@ def _running_sums(
 ) -> tuple[list[str], str]:
     """The cumulative propensities, and whether all are valid."""
     values = writer.values(rates, writer.amounts(), time)
-    sums = [values[0] if values else "0.0"]
-    for value in values[1:]:
-        sums.append(writer.let(f"{sums[-1]} + {value}"))
+    sums: list[str] = []
+    # In blocks, so that additions wait less for each other. A zero term still adds exactly nothing.
+    for first in range(0, len(values), _BLOCK):
+        block = accumulate(values[first : first + _BLOCK], lambda a, b: writer.let(f"{a} + {b}"))
+        sums += [writer.let(f"{sums[-1]} + {part}") if sums else part for part in block]
+    sums = sums or ["0.0"]
     if not sums[-1].isidentifier():  # Python would refuse to divide by a plain zero.
         sums[-1] = writer.let(f"0.0 * {time} + {sums[-1]}")
     lowest = writer.fold("select({0} < {1}, {0}, {1})", [values[i] for i in doubtful], "0.0")

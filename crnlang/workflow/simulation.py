@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 from os import PathLike
 from typing import Any, cast
 
@@ -13,12 +13,12 @@ import pandas as pd
 from crnlang.arrays import Floats
 from crnlang.backends.simulation.compile import compile_simulator
 from crnlang.backends.simulation.measurement import measure
-from crnlang.backends.simulation.protocols import MAX_EVENTS, Device, Runs, Settings, Simulator
+from crnlang.backends.simulation.protocols import MAX_EVENTS, Device, Runs, Settings
 from crnlang.errors import ModelError, OptionError
 from crnlang.model.constants import constants_for
 from crnlang.model.evaluation import evaluate
 from crnlang.model.families import IndexOption
-from crnlang.model.network import Model
+from crnlang.model.network import Input, Model, Parameter
 from crnlang.model.structure import depends_on_time, is_stationary
 from crnlang.streams import Stream
 from crnlang.workflow import settings as options
@@ -76,7 +76,7 @@ def simulate(
             table = _law_table(model, grid)
         else:
             asked = grid if track or len(grid) == 1 else np.repeat(grid, count)[:, None]
-            runs = _simulator(model, model.text, settings).run(
+            runs = compile_simulator(model, settings=settings).run(
                 _constants(model),
                 count if asked.ndim == 1 else len(asked),
                 asked,
@@ -97,12 +97,6 @@ def simulate(
     return table
 
 
-@lru_cache(maxsize=8)
-def _simulator(model: Model, text: str, settings: Settings) -> Simulator:
-    """Equal models may stand on different lines, which `text` tells apart for their messages."""
-    return compile_simulator(model, settings=settings)
-
-
 def _prepared(
     model: Model | PathArgument,
     index: IndexOption | None,
@@ -121,7 +115,8 @@ def _prepared(
         model = replace(model, observables=model.every_species)
     if not model.measured:
         raise ModelError(f"{model.name} has no species and observes nothing")
-    for declared in (*model.parameters, *(given for given in model.inputs if not given.law)):
+    needed: list[Parameter | Input] = [*model.parameters, *(i for i in model.inputs if not i.law)]
+    for declared in needed:
         if declared.value is None:
             cure = f"write `{declared.name} = ...` in the model, or `--set {declared.name}=...`"
             raise ModelError(
@@ -141,7 +136,7 @@ def _settings(
     model: Model, engine: str | None, max_events: int | None, step: float | None, device: str
 ) -> Settings:
     options.one_of(device, "--device", ("cpu", "cuda"))
-    if device == "cuda" and (engine == "cme" or model.dynamics == "ode"):
+    if device == "cuda" and engine == "cme":
         raise OptionError("`--device cuda` runs the `ssa` and `cle` engines only")
     if step is not None and model.dynamics != "langevin":
         raise OptionError("--step applies to the Langevin equation only", help="add `--engine cle`")
