@@ -163,22 +163,24 @@ def test_closed_forms_over_many_data_sets(method, cells, limits):
         )
         assert np.mean(gaps) < limits[0]
     errors, truths = np.transpose([probability_gap(method, cells, seed) for seed in seeds])
-    print(
-        f"{method}, {cells} cells: probabilities off by {errors.mean():.3f}, worst {errors.max():.3f}"
-    )
+    print(f"{method}, {cells} cells: chances off by {errors.mean():.3f}, worst {errors.max():.3f}")
     print(f"  true probabilities from {truths.min():.2f} to {truths.max():.2f}")
     assert errors.mean() < limits[1]
 
 
-def select_cycle_model(truth, seed, rivals=CYCLE_MODELS):
+def select_cycle_model(truth, seed):
     data = crnlang.simulate(example(truth), cells=200, times=list(AGES), seed=seed, workers=1)
-    found = fit([example(name) for name in rivals], data, "auto", seed, draws=400)
+    found = fit([example(name) for name in CYCLE_MODELS], data, "auto", seed, draws=400)
     return found.models.set_index("model").probability
 
 
 @pytest.mark.study
-@pytest.mark.parametrize("truth", CYCLE_MODELS)
-def test_the_true_cell_cycle_model_wins(truth):
-    chances = pd.DataFrame([select_cycle_model(truth, seed) for seed in range(5)])
-    print(f"data from {truth}:\n{chances.round(3).to_string(index=False)}")
-    assert (chances.idxmax(axis=1) == truth).mean() >= 0.8
+def test_the_true_cell_cycle_model_wins():
+    wins = {truth: [] for truth in CYCLE_MODELS}
+    for seed in range(5):
+        for truth in CYCLE_MODELS:
+            chances = select_cycle_model(truth, seed)
+            print(f"seed {seed}, data from {truth}: {chances.round(3).to_dict()}", flush=True)
+            wins[truth].append(chances.idxmax() == truth)
+    assert min(map(np.mean, wins.values())) >= 0.8
+    assert all(wins["cycle_constant"])

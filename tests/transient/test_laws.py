@@ -68,6 +68,11 @@ MIXTURES = {
 }
 OTHERS = {
     "initial molecules": (GENE.replace("On, M", "On, M = 6") + MADE, {}, [0, 1]),
+    "molecules that a steady start keeps": (
+        "species M = 9; M -> 0 @ piecewise(0, 0: 1); start steady",
+        {"cap": 9},
+        [1],
+    ),
     "feedback": (
         GENE + MADE + "On => Off @ On * hill(M, 3, 2) * piecewise(0, 0: 4); start steady",
         {},

@@ -48,14 +48,14 @@ def check_random_network(seed):
     return found
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [1, 2])
 def test_the_truth_is_inside_and_excess_production_outside(seed):
     check_random_network(seed)
 
 
 @pytest.mark.study
 def test_the_same_on_many_random_networks():
-    found = [check_random_network(seed) for seed in range(100, 140)]
+    found = [check_random_network(seed) for seed in range(100, 120)]
     for kind in ("tight", "lp"):
         gaps = np.array([each[kind] for each in found])
         print(

@@ -7,7 +7,7 @@ import sympy
 
 from crnlang.arrays import Floats, Ints
 from crnlang.model.evaluation import evaluate
-from crnlang.model.expressions import Expr, names_in, symbol
+from crnlang.model.expressions import TIME, Expr, names_in, symbol
 from crnlang.model.network import Model, Reaction, TimedEvent
 
 MAX_PROMOTER_STATES = 12  # The cost grows with their cube.
@@ -82,7 +82,8 @@ def _independent_species(model: Model) -> tuple[str, ...]:
 
 def _mortal_species(model: Model) -> set[str]:
     """Those whose initial amount a steady start forgets."""
-    decaying = (r.reactants[0].species for r in model.reactions if r.reactants and not r.products)
+    steady = (r for r in model.reactions if not r.rate.has(TIME))
+    decaying = (r.reactants[0].species for r in steady if r.reactants and not r.products)
     return {*decaying, *(model.division.species if model.division else ())}
 
 
