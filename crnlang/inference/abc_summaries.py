@@ -12,6 +12,7 @@ from crnlang.observations import Observations
 
 _MOST_PAIRED = 16  # Observables; with more, their products are left out.
 _FEW_CELLS = 8  # In a typical block: too few to show more than a mean and a spread.
+_FEW_SUMMARIES = 8  # So few that more cost little.
 _RIDGE = 1e-3  # Of one cell's variance, so that nearly equal features add no wild direction.
 
 
@@ -65,7 +66,7 @@ class Recipe:
                 else ((i,) * degree for i in own)
             )
         )
-        bumps = unknowns > len(counts) * (observables + len(products))
+        bumps = len(counts) * (observables + len(products)) < max(unknowns, _FEW_SUMMARIES)
         return Recipe(rooted, products, bumps)
 
 

@@ -276,7 +276,7 @@ def test_blocks_are_few_and_keep_discrete_settings_apart(seed):
         assert pd.Series(times).groupby(labels).nunique().max() == 1
 
 
-MISFIT = pytest.mark.xfail(reason="mean KS 0.27: a few outlying cells steer some exact posteriors")
+MISFIT = pytest.mark.xfail(reason="mean KS 0.250: a few outlying cells steer some exact posteriors")
 
 
 @pytest.mark.parametrize("genes", [2, pytest.param(20, marks=[pytest.mark.study, MISFIT])])
