@@ -12,8 +12,8 @@ from ortools.linear_solver.python import model_builder_helper as ortools
 
 import crnlang
 from crnlang.backends.cme import lp
-from crnlang.backends.cme.relaxations import Refinement, compile_relaxation, lp_constraints
-from crnlang.backends.cme.statistics import Targets
+from crnlang.backends.cme.relaxations import compile_relaxation, lp_constraints
+from crnlang.backends.cme.statistics import Refinement, Targets
 from crnlang.data.loading import observe
 from crnlang.inference.conditions import Conditions
 from crnlang.inference.coordinates import Coordinates

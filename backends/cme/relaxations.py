@@ -1,17 +1,16 @@
 """Choose the form of SFABC's feasibility test for a model."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from crnlang.arrays import Floats
 from crnlang.backends.cme.compile import compile_laws, require_master_equation
 from crnlang.backends.cme.cone import Cone
 from crnlang.backends.cme.passive import simplify_passive
 from crnlang.backends.cme.protocols import Query
-from crnlang.backends.cme.statistics import Relaxation, Statistics
+from crnlang.backends.cme.statistics import Refinement, Relaxation, Statistics
 from crnlang.backends.cme.steady import SteadyLaws
 from crnlang.backends.cme.tight import ConvergedRelaxation, RayRelaxation
 from crnlang.errors import UnsupportedError
@@ -20,17 +19,6 @@ from crnlang.model.structure import is_stationary
 
 if TYPE_CHECKING:
     from crnlang.backends.cme.lp import Constraints
-
-
-@dataclass(frozen=True)
-class Refinement:
-    """How fine a relaxation is."""
-
-    error: float  # The mass that a converged truncation may lose.
-    # Rows of constants that fit the data, by which the caps of hidden species are chosen.
-    typical: Callable[[], Floats]
-    mesh: float | None = None
-    rho: tuple[float, ...] = ()
 
 
 def compile_relaxation(

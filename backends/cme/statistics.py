@@ -1,5 +1,6 @@
 """SFABC's question to a relaxation: how near can linear statistics of the law come to a target?"""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -45,6 +46,17 @@ class Targets:
 class Nearest:
     distances: Floats  # (particle, block, target); NaN for invalid rates, or an unsolved problem.
     statistics: Floats  # (particle, statistic), of the solution for the first target, at mass 1.
+
+
+@dataclass(frozen=True)
+class Refinement:
+    """How fine a relaxation is."""
+
+    error: float  # The mass that a converged truncation may lose.
+    # Rows of constants that fit the data, by which the caps of hidden species are chosen.
+    typical: Callable[[], Floats]
+    mesh: float | None = None
+    rho: tuple[float, ...] = ()
 
 
 class Relaxation(Protocol):

@@ -10,7 +10,8 @@ from crnlang.arrays import Floats
 from crnlang.backends.cme.lp import Polytope
 from crnlang.backends.cme.outcomes import box
 from crnlang.backends.cme.protocols import Query
-from crnlang.backends.cme.relaxations import Refinement, lp_constraints
+from crnlang.backends.cme.relaxations import lp_constraints
+from crnlang.backends.cme.statistics import Refinement
 from crnlang.backends.cme.whole_law import whole_law
 from crnlang.errors import ModelError, OptionError
 from crnlang.model.network import Input, Model, Parameter

@@ -14,8 +14,8 @@ import numpy as np
 from crnlang.arrays import Floats
 from crnlang.backends.cme.compile import compile_laws, require_master_equation
 from crnlang.backends.cme.protocols import Query
-from crnlang.backends.cme.relaxations import Refinement, compile_relaxation
-from crnlang.backends.cme.statistics import Relaxation, Targets
+from crnlang.backends.cme.relaxations import compile_relaxation
+from crnlang.backends.cme.statistics import Refinement, Relaxation, Targets
 from crnlang.inference.comparison import Comparison, compare_laws
 from crnlang.inference.conditions import conditions_of, for_model
 from crnlang.inference.exact import sample_each

@@ -8,8 +8,8 @@ import crnlang
 from crnlang.backends.cme import lp
 from crnlang.backends.cme.cone import Cone
 from crnlang.backends.cme.hull import hull_distances
-from crnlang.backends.cme.relaxations import Refinement, compile_relaxation
-from crnlang.backends.cme.statistics import Targets
+from crnlang.backends.cme.relaxations import compile_relaxation
+from crnlang.backends.cme.statistics import Refinement, Targets
 from crnlang.backends.cme.steady import SteadyLaws
 from crnlang.backends.cme.steady_lp import SteadyConstraints
 from crnlang.backends.cme.tight import RayRelaxation

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from crnlang.backends.cme.relaxations import Refinement, compile_relaxation
-from crnlang.backends.cme.statistics import Statistics, Targets
+from crnlang.backends.cme.relaxations import compile_relaxation
+from crnlang.backends.cme.statistics import Refinement, Statistics, Targets
 from crnlang.errors import UnsupportedError
 from support.time_course import DenseOracle, boxes, constants_of, model_of, random_network
 

@@ -17,7 +17,7 @@ from crnlang.arrays import Floats
 from crnlang.backends.cme.lp import Polytope
 from crnlang.backends.cme.propensities import Propensities, columns_of
 from crnlang.backends.cme.protocols import Query
-from crnlang.backends.cme.relaxations import Refinement
+from crnlang.backends.cme.statistics import Refinement
 from crnlang.backends.cme.transient.projection import ProjectionLaws, first_caps
 from crnlang.backends.cme.transient.propagation import propensities_before_start
 from crnlang.backends.cme.transient.reduction import reduce_model
