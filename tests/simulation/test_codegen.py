@@ -148,6 +148,7 @@ def test_first_runs_may_race_and_later_runs_do_not_compile(tmp_path):
     command = [sys.executable, "-c", "from crnlang.cli import main; raise SystemExit(main())"]
     command += ["simulate", "m.crn", "--times", "1", "--seed", "1"]
     environment = os.environ | {"CRNLANG_CACHE": str(tmp_path / "cache")}
+    environment.pop("NUMBA_CACHE_DIR", None)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 
     def start():
