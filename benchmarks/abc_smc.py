@@ -30,7 +30,7 @@ start steady
 observe count = mRNA
 """
 PRIORS = {"k_on": (10, 0.75), "k_off": (3, 1), "k_syn": (5, 1)}
-TOLERANCES, DRAWS, CELLS, DATA_SETS = (10, 5, 2), 500, 500, 4
+TOLERANCES, DRAWS, CELLS, DATA_SETS = (10, 5, 2), 500, 500, 3
 PUBLISHED = {"distance": "moments", "tolerance": TOLERANCES, "kernel": "uniform:2.5,1"}
 
 

@@ -86,8 +86,7 @@ class BinomialNoise:
         below = np.floor(np.where((amount >= 0) & (chance >= 0) & (chance <= 1), amount, np.nan))
         down = np.log1p(below - amount) + self._log_mass(below, chance)
         up = np.log(amount - below) + self._log_mass(below + 1, chance)
-        terms: Floats = self._counts * np.logaddexp(down, up)
-        return terms
+        return np.asarray(np.logaddexp(down, up) * self._counts, dtype=np.float64)
 
     def _log_mass(self, trials: Floats, chance: Floats) -> Floats:
         misses = trials - self._hits
