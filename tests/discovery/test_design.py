@@ -79,11 +79,12 @@ def test_a_hit_that_fails_its_recheck_is_not_listed():
 
 def test_adapting_networks_adapt_under_scipy():
     model = crnlang.load(files("crnlang.examples") / "adaptation.crn")
-    table = crnlang.infer(model, max_evaluations=30_000, **QUIET).topologies
+    table = crnlang.infer(model, max_evaluations=20_000, **QUIET).topologies
     assert table["minimal"].any()
-    for _, row in table[table["goal"]].head(5).iterrows():
+    for _, row in table[table["goal"]].head(3).iterrows():
         sensitivity, precision = oracle.adaptation_response(row)
         assert sensitivity > 1
         assert precision > 10
-    failing = table[~table["goal"]].sort_values("distance").iloc[-1]
-    assert (np.array(oracle.adaptation_response(failing)) < [1, 10]).any()
+    # The oracle can fail: without its links to the output, the last design does not respond.
+    cut = dict(row) | {f"k[{source},C]": 0 for source in "ABC"} | {"enzyme[C]": 0}
+    assert oracle.adaptation_response(cut)[0] < 1

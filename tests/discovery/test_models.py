@@ -50,9 +50,8 @@ def test_the_gene_network_example_gives_its_links_and_files(tmp_path):
     assert called(fit) == {"a[m1,m2]": 1, "a[m1,m3]": -1, "a[m4,m3]": 1}
     links = pd.read_csv(tmp_path / "links.csv").set_index(["source", "target"])
     assert abs(links.loc[("m1", "m2"), "mean"] - 6) < 3 * links.loc[("m1", "m2"), "sd"]
-    assert (
-        pd.read_csv(tmp_path / "topologies.csv")["topology"][0] == "a[m1,m2]+ a[m1,m3]- a[m4,m3]+"
-    )
+    topologies = pd.read_csv(tmp_path / "topologies.csv")["topology"]
+    assert topologies[0] == "a[m1,m2]+ a[m1,m3]- a[m4,m3]+"
 
 
 def test_the_expression_example_gives_its_links_through_dropout():
@@ -87,9 +86,8 @@ def test_the_master_equation_gives_the_exact_probability_of_a_link():
     basal = np.geomspace(20, 45, 300)[:, None, None]
     effects = np.append(0, 0.2 * 200 ** ((np.arange(200) + 0.5) / 200))[:, None]
     likelihood = stats.poisson.logpmf(data["n"], basal + effects * drug).sum(axis=2)
-    evidence = np.exp(likelihood - likelihood.max()).sum(axis=0) * np.append(
-        0.75, [0.25 / 200] * 200
-    )
+    masses = np.append(0.75, [0.25 / 200] * 200)
+    evidence = np.exp(likelihood - likelihood.max()).sum(axis=0) * masses
     exact = 1 - evidence[0] / evidence.sum()
     assert 0.35 < exact < 0.85  # Far from both the prior and certainty.
     assert fit.links["probability"][0] == pytest.approx(exact, abs=4 * 0.5 / np.sqrt(600))

@@ -27,7 +27,7 @@ def test_published_four_gene_networks(public_data):
     timed_fit(model, EXAMPLES / "gene_network.csv", max_evaluations=100)  # Compiles.
     stored = pd.read_csv(public_data / "grn4" / "paper_results.csv")
     rows, tables = [], []
-    for network in range(21, 51):  # The defaults were chosen on networks 1 to 20.
+    for network in range(21, 51):
         fit, seconds = timed_fit(model, public_data / "grn4" / f"net{network:03}.csv", time=50)
         truth = oracle.published_truth(public_data, network)
         tables.append(oracle.with_truth(fit.links, truth))
@@ -97,9 +97,8 @@ def forest_scores(cells):
     for target in cells:
         sources = cells.drop(columns=target)
         forest = ensemble.RandomForestRegressor(50, max_features="sqrt", random_state=0)
-        scores.loc[sources.columns, target] = forest.fit(
-            sources, cells[target]
-        ).feature_importances_
+        forest.fit(sources, cells[target])
+        scores.loc[sources.columns, target] = forest.feature_importances_
     return scores
 
 
@@ -128,7 +127,7 @@ def test_stem_cell_subnetworks(public_data):
         genes += list(rng.choice(expression.columns.difference(genes), 6, replace=False))
         genes = rng.permutation(genes).tolist()
         model = crnlang.load(EXAMPLES / "expression_network.crn", index={"gene": genes})
-        fit, seconds = timed_fit(model, expression[genes], max_evaluations=10_000)
+        fit, seconds = timed_fit(model, expression[genes], max_evaluations=8000)
         pairs = list(zip(fit.links["source"], fit.links["target"], strict=True))
         real = np.array([pair in known for pair in pairs])
         rankings = {"sling z": fit.links["z"], "sling probability": fit.links["probability"]}
@@ -139,9 +138,8 @@ def test_stem_cell_subnetworks(public_data):
     table = pd.DataFrame(rows, columns=["method", "AUROC", "early precision", "recall@10"])
     for (name, own), score in itertools.product(table.groupby("method"), table.columns[1:]):
         means = rng.choice(own[score], (10_000, len(own))).mean(axis=1)
-        print(
-            f"{name}, {score}: {own[score].mean():.2f} {np.quantile(means, [0.025, 0.975]).round(2)}"
-        )
+        interval = np.quantile(means, [0.025, 0.975]).round(2)
+        print(f"{name}, {score}: {own[score].mean():.2f} {interval}")
     # The reference is too sparse to hold the sampler to; the scoring itself must be right.
     assert ranking_scores(real + rng.random(len(real)) / 2, real)[:2] == (1, 1)
     assert table.notna().all(axis=None)

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from crnlang.arrays import Floats, Ints
+from crnlang.arrays import Bools, Floats, Ints
 from crnlang.inference.sling.laplace import Mode
 from crnlang.inference.sling.neighbours import Births, soften
 from crnlang.inference.sling.space import BINS, SIDES, Space
@@ -92,7 +92,7 @@ class Atlas:
 
     def _centres(self, charts: Ints, particles: Floats) -> Floats:
         shifts = (self._sizes(particles)[:, None] @ self.shift[charts])[:, 0]
-        return self.centre[charts] + soften(shifts, self.space.logged)
+        return np.asarray(self.centre[charts] + soften(shifts, self.space.logged))
 
     def _sizes(self, particles: Floats) -> Floats:
         return np.maximum(particles[..., None] * SIDES, 0).reshape(len(particles), -1)
@@ -118,7 +118,7 @@ class Atlas:
         return edges[..., 0], edges[..., 1] - edges[..., 0]
 
 
-def pick(rng: np.random.Generator, weights: Floats) -> Ints:
+def pick(rng: np.random.Generator, weights: Floats | Ints | Bools) -> Ints:
     """An index along the last axis, in proportion to `weights`."""
     running = weights.cumsum(axis=-1)
     marks = rng.random((*weights.shape[:-1], 1)) * running[..., -1:]

@@ -130,7 +130,8 @@ class Guide:
             self._parts[changed] = self.atlas.log_parts(self._seen[changed])
 
     def _consider(self, particles: Floats) -> Bools:
-        valid = np.isfinite(particles).all(axis=1) & np.isfinite(self._parts).any(axis=1)
+        charted = np.isfinite(self._parts).any(axis=1)
+        valid = np.asarray(charted & np.isfinite(particles).all(axis=1))
         particles = np.where(valid[:, None], particles, self._seen)
         parts = self.atlas.log_parts(particles)
         log_ratio = np.where(valid, prior_ratio(self.chains.space, self._seen, particles), -np.inf)

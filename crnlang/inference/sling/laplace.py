@@ -64,7 +64,8 @@ def _advance(
         scores = target.score(trials)
         best = _highest(space, target, trials, scores)
         promise = steps[0] @ pull - steps[0] @ mode.precision @ steps[0] / 2
-        if origin is not None and best[1] < mode.height + 0.7 * promise:
+        disappointing = best[1] < mode.height + 0.7 * promise
+        if disappointing and origin is not None and scores.residuals is not None:
             # Geodesic acceleration (Transtrum and Sethna 2012): undo what was not linear.
             errors = np.nan_to_num(scores.residuals - origin - steps @ mode.slopes.change)
             pulls = -mode.weight * errors @ mode.slopes.change.T

@@ -19,6 +19,7 @@ from crnlang.inference.sling.targets import Target
 WEAK = 1.0  # A link that lowers the loss by less is left to the chains, and has no mode of its own.
 CLUTTER = 3.0  # How far a link that does not earn its place puts a topology down the queue.
 SWAPS_PER_LINK = 3
+_CROWD = 8
 _LEAP_DEPTHS = (0.2, 0.45)  # Down from the bound, as shares of the slab.
 _OPTIMISM = 0.5  # The share of a predicted rise in loss that is believed: far steps predict badly.
 
@@ -46,7 +47,7 @@ def screen_births(space: Space, target: Target, mode: Mode) -> Births:
     least, most = _size_limits(space, columns, sides)
     sizes = np.minimum(space.threshold[columns] * (most / least) ** (2 * target.step), most / 2.01)
     births, mixed = birth_slopes(target, mode.point, mode.slopes, columns, SIDES[sides] * sizes)
-    shift = -np.linalg.solve(mode.precision, mode.weight * mixed).T
+    shift = np.asarray(-np.linalg.solve(mode.precision, mode.weight * mixed).T, dtype=np.float64)
     curvature = mode.weight * (births.hessian.diagonal() + (shift * mixed.T).sum(axis=1))
     slope = mode.weight * (births.gradient + shift @ mode.slopes.gradient)
     return Births(columns, sides, slope, np.maximum(curvature, 1e-9 / most**2), shift)
@@ -78,8 +79,9 @@ def leaps(space: Space, target: Target, mode: Mode, births: Births) -> Iterator[
         [[born(space, mode, births, *own) for own in enumerate(row)] for row in sizes]
     )
     scores = target.score(trials.reshape(-1, space.size))
-    misfit, refits = scores.misfit, np.zeros((sizes.size, len(mode.free)))
-    if scores.residuals is not None:
+    misfit = scores.misfit
+    if scores.residuals is not None and mode.point.residuals is not None:
+        # What is left once the other parameters are refitted, to first order.
         pulls = np.nan_to_num(scores.residuals - mode.point.residuals) @ mode.slopes.change.T
         refits = -np.linalg.solve(mode.precision, mode.weight * pulls.T).T
         misfit = misfit + (refits * pulls).sum(axis=1) / 2
@@ -96,6 +98,20 @@ def leaps(space: Space, target: Target, mode: Mode, births: Births) -> Iterator[
 def born(space: Space, mode: Mode, births: Births, birth: int, size: float) -> Floats:
     particle = _changed(space, mode, births.shift[birth] * size)
     particle[births.columns[birth]] = SIDES[births.sides[birth]] * size
+    return particle
+
+
+def crowded(space: Space, mode: Mode, births: Births, rng: np.random.Generator) -> Floats:
+    """The mode with many links born at once, since some help only together."""
+    least, most = _size_limits(space, births.columns, births.sides)
+    # Each link takes the sign that looks better, mostly.
+    order = np.argsort(
+        births.slope / np.sqrt(births.curvature) + rng.standard_normal(len(most)) / 2
+    )
+    chosen = order[np.sort(np.unique(births.columns[order], return_index=True)[1])][:_CROWD]
+    sizes = (most * (least / most) ** _LEAP_DEPTHS[-1])[chosen]
+    particle = _changed(space, mode, sizes @ births.shift[chosen])
+    particle[births.columns[chosen]] = SIDES[births.sides[chosen]] * sizes
     return particle
 
 

@@ -66,7 +66,8 @@ def _time_course_problem(
     scales = np.array([_typical_range(column) for column in data.values.T])
 
     def errors(particles: Floats) -> Floats:
-        return ((predictor.means(particles, context.workers) - data.values) / scales)[:, present]
+        means = predictor.means(particles, context.workers)
+        return np.asarray(((means - data.values) / scales)[:, present])
 
     problem = distance_problem(space, SquaredErrors(errors), options, context)
     return replace(problem, effort=_effort(space))

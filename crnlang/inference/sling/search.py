@@ -65,6 +65,19 @@ class Search:
         if mode and mode.evidence > self.best - HORIZON:
             self._expand(mode)
 
+    def shake(self, rng: np.random.Generator) -> None:
+        """Add many links to the best topology at once, then drop them while that costs little."""
+        leader, births = max(self.expanded.values(), key=lambda pair: pair[0].evidence)
+        mode = self.visit(neighbours.crowded(self.space, leader, births, rng), patient=True)
+        while mode and mode.point.misfit < leader.point.misfit:
+            links = np.flatnonzero(self.space.is_link[mode.free])
+            variances = np.linalg.inv(mode.precision).diagonal()[links]
+            if not len(links) or mode.evidence >= self.best:
+                break
+            start = neighbours.killed(self.space, mode, int(links[variances.argmax()]))
+            start[self._idle_links(mode)] = 0
+            mode = self.visit(start, patient=True)
+
     def leaders(self, count: int, horizon: float) -> Floats:
         """The particles of the best modes, but for those that only add a weak link to another."""
         near = (mode for mode in self.modes.values() if mode.evidence > self.best - horizon)

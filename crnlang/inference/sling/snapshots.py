@@ -1,10 +1,11 @@
 """The misfit of snapshots of cells, from simulations that all meet the same random numbers.
 
 Common random numbers make the misfit a smooth function of the parameters, but they also freeze one
-sample's error into it. Once a good particle is known, a large and finely stepped simulation there
-measures that error, together with the coarse step's, and it is subtracted from then on.
+sample's error into it. Once good particles are known, large and finely stepped simulations there
+measure that error, together with the coarse step's, and it is subtracted from then on.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,6 +17,7 @@ from crnlang.backends.simulation.predictor import Predictor
 from crnlang.backends.threads import map_threads, slices
 from crnlang.errors import DataError
 from crnlang.inference.protocols import Context, Options
+from crnlang.inference.sling.anchors import Anchors
 from crnlang.inference.sling.distance import distance_problem, effort_for
 from crnlang.inference.sling.shortcuts import Shortcut
 from crnlang.inference.sling.space import Space
@@ -34,7 +36,7 @@ from crnlang.streams import Stream
 
 CELLS = 512  # Simulated for each particle, over all groups.
 _LEAST_CELLS = 256  # For each group.
-_ANCHOR_FACTOR = 32  # How many times more cells measure the frozen error.
+_ANCHOR_FACTOR = 16  # How many times more cells measure the frozen error.
 _LEFT_AFTER_ANCHORING = 0.1  # The share of its variance that returns as the parameters move on.
 _FREEDOM = 50  # Of the Student law of the summaries: a poor fit widens the posterior.
 # Towards independent summaries. Far from a fit, heeding their correlations makes a model that lacks
@@ -52,6 +54,11 @@ class Group:
     cells: Ints  # For each simulated cell, the place in `rows` that it stands for.
     observed: Floats
     covariance: Floats  # Of one row's products.
+    anchors: Anchors | None = None
+
+    def summarise(self, tables: Floats) -> Floats:
+        means = self.moments.means(tables, self.cells)
+        return means - self.anchors.errors_at(tables) if self.anchors else means
 
 
 @dataclass(frozen=True)
@@ -77,7 +84,7 @@ class Summariser:
 
     def _summarise(self, particles: Floats) -> list[Floats]:
         pairs = zip(self.groups, self.tables(particles), strict=True)
-        return [group.moments.means(table, group.cells) for group, table in pairs]
+        return [group.summarise(table) for group, table in pairs]
 
 
 class Snapshots:
@@ -105,8 +112,7 @@ class Snapshots:
             whitener(group.covariance, len(group.rows), _ROUGH_SHRINKAGE) / share**0.5
             for group, share in zip(self.groups, shares, strict=True)
         ]
-        wanted = [group.observed for group in self.groups]
-        return partial(_score, self.summariser(self._shortcut), wanted, weights)
+        return partial(_score, self.summariser(self._shortcut), weights)
 
     def published_scorer(self) -> Scorer:
         summariser = self.summariser(self._shortcut)
@@ -122,32 +128,34 @@ class Snapshots:
 
         return score
 
-    def anchored_scorer(self, particle: Floats) -> Scorer:
-        """The summaries' covariance, too, becomes the average of the data's and the model's."""
-        self._shortcut = self._shortcut.suited_to(particle, self._context)
-        large = self.summariser(self._shortcut.careful(), _ANCHOR_FACTOR)
-        tables = large.tables(particle[None], self._context.workers)
-        means, weights = [], []
-        for group, table in zip(large.groups, tables, strict=True):
-            means.append(group.moments.means(table, group.cells)[0])
-            covariance = (group.covariance + group.moments.covariance(table[0], group.cells)) / 2
-            simulated = len(group.cells) / (1 + _LEFT_AFTER_ANCHORING * _ANCHOR_FACTOR)
-            share = 1 / len(group.rows) + 1 / simulated
-            weights.append(whitener(covariance, 4 * len(group.rows), _FINE_SHRINKAGE) / share**0.5)
+    def anchored_scorer(self, particles: Floats) -> Scorer:
+        """Anchored at `particles`. The first and best also lends its covariance of the summaries."""
+        self._shortcut = self._shortcut.suited_to(particles[0], self._context)
         usual = self.summariser(self._shortcut)
-        frozen = zip(self.groups, means, usual(particle[None]), strict=True)
-        wanted = [group.observed + small[0] - accurate for group, accurate, small in frozen]
-        if not np.isfinite(np.concatenate(wanted)).all():
+        large = self.summariser(self._shortcut.careful(), _ANCHOR_FACTOR)
+        errors = [a - b for a, b in zip(usual(particles), large(particles), strict=True)]
+        sound = np.isfinite(np.hstack(errors)).all(axis=1)
+        if not sound.any():
             return self.first_scorer()
-        return partial(_score, usual, wanted, weights)
+        parts = zip(self.groups, usual.tables(particles[sound]), errors, strict=True)
+        groups = [replace(g, anchors=Anchors.of(table, own[sound])) for g, table, own in parts]
+        best = large.tables(particles[sound][:1], self._context.workers)
+        weights = [_fine_weights(g, table[0]) for g, table in zip(large.groups, best, strict=True)]
+        return partial(_score, replace(usual, groups=groups), weights)
 
 
-def _score(
-    summariser: Summariser, wanted: Sequence[Floats], weights: Sequence[Floats], particles: Floats
-) -> Scores:
-    parts = zip(summariser(particles), wanted, weights, strict=True)
+def _fine_weights(group: Group, table: Floats) -> Floats:
+    """From the average of the data's covariance and that of a large simulation."""
+    covariance = (group.covariance + group.moments.covariance(table, group.cells)) / 2
+    simulated = len(group.cells) / (1 + _LEFT_AFTER_ANCHORING * _ANCHOR_FACTOR)
+    share = 1 / len(group.rows) + 1 / simulated
+    return whitener(covariance, 4 * len(group.rows), _FINE_SHRINKAGE) / math.sqrt(share)
+
+
+def _score(summariser: Summariser, weights: Sequence[Floats], particles: Floats) -> Scores:
+    parts = zip(summariser.groups, summariser(particles), weights, strict=True)
     with np.errstate(invalid="ignore"):
-        return _scores([(means - goal) @ block for means, goal, block in parts])
+        return _scores([(means - group.observed) @ block for group, means, block in parts])
 
 
 def _scores(parts: Sequence[Floats]) -> Scores:
@@ -177,7 +185,7 @@ def snapshot_problem(
         raise DataError(message, data.source)
     median = space.quantile(np.full((1, space.size), 0.5))[0]
     snapshots = Snapshots(Shortcut(model, data).suited_to(median, context), published, context)
-    effort = effort_for(space, 40, 10_000, max(1500 * space.size, 10_000))
+    effort = effort_for(space, 33, 8_500, max(1300 * space.size, 8_500))
     step = 0.15 if model.dynamics == "jump" else 0.01  # Jumps soon part from their common noise.
     if published:
         problem = distance_problem(space, snapshots.published_scorer(), options, context)

@@ -118,7 +118,7 @@ def central(means: Floats, terms: Ints) -> Floats:
     firsts = np.zeros((len(means), terms.max() + 1))
     linear = terms[:, 1] == 0
     firsts[:, terms[linear, 2]] = means[:, linear]
-    return means - firsts[:, terms[:, 1]] * firsts[:, terms[:, 2]]
+    return np.asarray(means - firsts[:, terms[:, 1]] * firsts[:, terms[:, 2]])
 
 
 def published_weights(moments: Moments, covariance: Floats, rows: int) -> Floats:

@@ -12,11 +12,12 @@ from crnlang.inference.sling.space import Space
 from crnlang.inference.sling.targets import Budget, Problem, Target
 
 MAX_CHARTS = 40
-_CHART_HORIZON = 8.0  # In log evidence, below the best.
-_RESTARTS = 8
-_CARRIED_OVER = 5  # The modes that start the search again, once the scorer is refined.
+_ANCHORS = 16
+_CHART_HORIZON = 12.0  # In log evidence, below the best.
+_RESTARTS = 6
+_CARRIED_OVER = 8  # The modes that start the search again, once the scorer is refined.
 # Where each stage ends at the latest, as a share of the budget.
-_ROUGH_SEARCH_ENDS, _SEARCH_ENDS, _CHARTING_ENDS = 0.2, 0.45, 0.55
+_STAGE_ENDS, _CHARTING_ENDS = (0.18, 0.36, 0.48), 0.56
 
 
 def survey(
@@ -27,11 +28,10 @@ def survey(
     if not problem.step:
         return target, None
     modes = np.empty((0, space.size))
-    if problem.refine:
-        modes = _recall(space, target, modes, _ROUGH_SEARCH_ENDS, context.child("rough search"))
-        if len(modes):
-            target = replace(target, scorer=problem.refine(modes[0]))
-    modes = _recall(space, target, modes[:_CARRIED_OVER], _SEARCH_ENDS, context.child("search"))
+    for stage, ends in enumerate(_STAGE_ENDS if problem.refine else _STAGE_ENDS[-1:]):
+        modes = _recall(space, target, modes[:_CARRIED_OVER], ends, context.child("search", stage))
+        if problem.refine and len(modes):
+            target = replace(target, scorer=problem.refine(modes[:_ANCHORS]))
     # Charted from the particles alone, so that a resumed run gets the very same atlas.
     search = Search(space, target)
     for done, particle in enumerate(modes):
@@ -57,21 +57,26 @@ def _recall(space: Space, target: Target, seeds: Floats, ends: float, context: C
 
 
 def _search(space: Space, target: Target, seeds: Floats, ends: float, context: Context) -> Floats:
-    """From the seeds; without any, from no links at all and then from good draws of the prior."""
+    """From the seeds or, without any, from no links at all; then from shakes and prior draws."""
     rng, budget, search = context.stream.generator(), target.budget, Search(space, target)
 
     def finished() -> bool:
-        context.progress("searching topologies", min(budget.used / budget.limit / _SEARCH_ENDS, 1))
+        context.progress(
+            "searching topologies", min(budget.used / budget.limit / _CHARTING_ENDS, 1)
+        )
         return budget.past(ends)
 
     for seed in seeds:
         search.visit(seed)
-    search.run(finished)
-    for attempt in range(0 if search.modes else _RESTARTS):
-        if search.modes and finished():
+    for attempt in range(_RESTARTS):
+        search.run(finished)
+        if search.expanded and finished():
             break
+        if search.expanded and (len(seeds) or attempt % 2):
+            search.shake(rng)
+            continue
         pool = space.draw(rng, min(4 * space.size, 1 + budget.limit // 100))
         pool[space.absent(pool) | (space.is_link & (attempt == 0))] = 0
         search.visit(pool[target.loss(target.score(pool).misfit).argmin()], patient=True)
-        search.run(finished)
+    search.run(finished)
     return search.leaders(MAX_CHARTS, _CHART_HORIZON)

@@ -14,7 +14,7 @@ LARGEST_ERROR = 0.1  # The standard error of a link's probability above which ch
 
 
 def link_table(space: Space, parameters: Sequence[Parameter], sample: Sample) -> pd.DataFrame:
-    links = [parameters[column] for column in space.links]
+    links = [parameters[column] for column in space.links.tolist()]
     values, signs = sample.particles[:, space.links], space.signs(sample.particles)
     only_negative = space.high[space.links] <= 0
     balance = signs.sum(axis=0)
@@ -50,7 +50,7 @@ def topology_table(
     order = np.lexsort((distances, np.arange(len(particles)) < draws))
     _, first, inverse = np.unique(signs[order], axis=0, return_index=True, return_inverse=True)
     best = order[first]
-    names = [parameters[column].name for column in space.links]
+    names = [parameters[column].name for column in space.links.tolist()]
     table = pd.DataFrame(
         {
             "topology": [describe(names, row) for row in signs[best]],

@@ -122,6 +122,6 @@ class Problem:
     loss: Loss
     effort: int  # The default budget of evaluations.
     step: float | None = 1e-3  # See `Target`; None where the misfit is noisy and has no slopes.
-    # Given a particle that fits well, a scorer that is more accurate near it.
+    # Given particles that fit well, best first, a scorer that is more accurate near them.
     refine: Callable[[Floats], Scorer] | None = None
     is_distance: bool = True  # Otherwise the misfit is minus a log likelihood.
