@@ -22,7 +22,7 @@ def fixed_point(cycle: Callable[[Ints, Floats], Floats], guesses: Floats, error:
     images, residuals = np.empty((2, len(guesses), 0, guesses.shape[1]))
     for _ in range(MAX_CYCLES):
         image = cycle(rows, laws)
-        valid = np.isfinite(image).all(axis=1)
+        valid = np.isfinite(image.sum(axis=1))
         image[~valid], laws = 0, np.where(valid[:, None], laws, 0)
         images = np.concatenate([images[:, -_MEMORY:], image[:, None]], axis=1)
         residuals = np.concatenate([residuals[:, -_MEMORY:], (image - laws)[:, None]], axis=1)

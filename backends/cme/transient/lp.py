@@ -31,7 +31,7 @@ from crnlang.model.network import Model
 MAX_VARIABLES = 2_000_000
 MAX_WEIGHT_EXPONENT = 30.0  # Of rho times an interval's length; no solver can scale more.
 _DEFAULT_INTERVALS = 8
-_DEFAULT_RHO = (0.0, 4.0, 8.0, 16.0)  # Over the length of the whole experiment.
+_DEFAULT_RHO = (0.0, 2.0, 4.0, 6.0)  # Over the length of the whole experiment.
 
 Matrix = sparse.csr_array
 
@@ -52,7 +52,8 @@ class TransientConstraints:
         self._courses, self._groups = courses, groups
 
     def polytope(self, constants: Floats) -> Polytope | None:
-        program, readouts = _Program(), {}
+        program = _Program()
+        readouts: dict[int, tuple[int, Matrix]] = {}
         for course, places in zip(self._courses, self._groups, strict=True):
             laws = course.constrain(program, constants)
             if laws is None:
@@ -110,7 +111,15 @@ class _Course:
             raise UnsupportedError(message, reaction.span, "use `--relaxation tight`")
         self.space = _published_space(model, queries, refinement)
         self._identity = Matrix(sparse.eye_array(len(self.space)))
-        self._interior = self._identity[np.flatnonzero(~self.space.jumps.boundary())]
+        boundary = self.space.jumps.boundary()
+        self._balanced = self._identity[np.flatnonzero(~boundary)]
+        # Nothing may return from beyond a hidden cap as time passes: it could stand at that cap
+        # with any count of the observed species, and so pass for any data.
+        reach = np.abs(self.space.jumps.chain.changes).max(axis=0, initial=0)
+        near = (self.space.states + reach > self.space.caps) & (
+            largest_outcomes(model, queries) >= 0
+        )
+        self._interior = self._identity[np.flatnonzero(~(boundary & near.any(axis=1)))]
         self._before = propensities_before_start(self.space)
 
     def constrain(self, program: _Program, constants: Floats) -> list[int] | None:
@@ -145,7 +154,7 @@ class _Course:
         elif not model.division:
             if (rates := self._generator(self._before, values)) is None:
                 return None
-            program.require([(law, _scaled(self._interior @ rates)[0])], 0.0, 0.0)
+            program.require([(law, _scaled(self._balanced @ rates)[0])], 0.0, 0.0)
             # States that only later rates can reach, such as labelled ones, start empty.
             unreached = np.ones((1, size))
             unreached[0, breadth_first_order(Matrix((rates > 0).T), 0)[0]] = 0

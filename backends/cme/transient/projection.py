@@ -77,7 +77,8 @@ class ProjectionLaws:
             allowed *= np.maximum(rarest, _LEAST_RESOLVED)
         # Until the worst leak is stopped, far smaller ones say little.
         worst = attempts.max(axis=1, keepdims=True, initial=0)
-        return (attempts > np.maximum(allowed, 1e-3 * worst)) & ~np.isnan(found[:, :1])
+        leaking: Bools = attempts > np.maximum(allowed, 1e-3 * worst)
+        return leaking & ~np.isnan(found[:, :1])
 
     def _propagator(self, caps: Caps) -> Propagator | None:
         if caps not in self._propagators:
@@ -101,8 +102,8 @@ class ProjectionLaws:
 
         A cap holds the law nearer to the outcomes than it is, so a larger one would not fill them.
         """
-        pressing = attempts[:, self._observed].sum(axis=1) > 1
-        bare = np.add.reduceat(found, self._goal.starts, axis=1).min(axis=1) < _BARE
+        pressing: Bools = attempts[:, self._observed].sum(axis=1) > 1
+        bare: Bools = np.add.reduceat(found, self._goal.starts, axis=1).min(axis=1) < _BARE
         if self._goal.counts is not None:
             scores = np.log(np.maximum(found, 1e-300)) @ self._goal.counts
             bare |= scores < np.nanmax(scores[~pressing], initial=-np.inf) - HOPELESS

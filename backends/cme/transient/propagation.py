@@ -155,7 +155,7 @@ class Propagator:
             for mark in np.unique(marks[marks >= first_stop]):
                 read(mark - first_stop, np.flatnonzero(marks == mark))
 
-        for query in np.flatnonzero(np.array(self._times) < 0):
+        for query in np.flatnonzero(np.array(self._times) < 0).tolist():
             read(query, np.arange(len(found)))
         self._follow(batch, pieces, level, on_marks)
         found[np.isnan(batch.laws).any(axis=1)] = np.nan

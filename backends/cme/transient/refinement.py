@@ -67,15 +67,16 @@ class Goal:
     def rough(self, logs: Floats, doubt: Floats, error: float) -> Bools:
         """(row, query), given the likely error of each log probability, with its sign."""
 
-        def by_query(terms: Floats) -> Floats:
-            return np.add.reduceat(terms, self.starts, axis=1)
+        def by_query(terms: Floats | Bools) -> Floats:
+            return np.add.reduceat(terms, self.starts, axis=1, dtype=np.float64)
 
         if self.counts is not None:
             scores = self.scores(logs)
             gaps = np.maximum(np.nanmax(scores, initial=-np.inf) - scores - HOPELESS / 4, 0)
             nats = error * np.abs(self.counts).sum() + 0.01 * gaps
             bias, spread = by_query(doubt * self.counts), by_query(doubt**2 * np.abs(self.counts))
-            return np.maximum(bias**2, spread) * len(self.sizes) > nats[:, None] ** 2
+            worst: Floats = np.maximum(bias**2, spread) * len(self.sizes) / nats[:, None] ** 2
+            return worst > 1
         if self.each_outcome:
             return by_query(np.abs(doubt) > error * np.maximum(1, logs / -_DEEP)) > 0
         return by_query(np.minimum(np.abs(doubt), 1) * np.exp(np.minimum(logs, 0))) > 2 * error
@@ -107,7 +108,8 @@ def refine(
         if convergence.robust:
             final = final | goal.hopeless(best)[rows]
         unsettled[rows] &= (goal.rough(best, doubts, error)[rows] | (age == 0)) & ~final[:, None]
-    return np.exp(np.minimum(best, 0))
+    probabilities: Floats = np.exp(np.minimum(best, 0))
+    return probabilities
 
 
 def _extrapolate(

@@ -106,11 +106,12 @@ class Space:
         while rounds < len(self._events) or (model.division and model.steady_start):
             rounds += 1
             found = len(space)
-            for source in (*self._events, *self._halved):
+            sources: list[TimedEvent | int] = [*self._events, *self._halved]
+            for source in sources:
                 images = self._images(source, space.states)
                 new = np.unique(images[_places(images, space.states) < 0], axis=0)
                 if len(space) + len(new) > limit:
-                    raise too_large(chain, self.caps, new.any(axis=0), len(space) + len(new))
+                    raise too_large(chain, self.caps, new.max(axis=0) > 0, len(space) + len(new))
                 if len(new):
                     space = enumerate_states(
                         chain, np.vstack([space.states, new]), self.caps, limit
@@ -153,8 +154,8 @@ class Space:
                 raise UnsupportedError(message, event.span, f"fix it with `--set`; {OTHER_ENGINES}")
             after[:, names.index(assignment.name)] = evaluate(value, values)
         whole = np.rint(np.nan_to_num(after, nan=-1, posinf=-1, neginf=-1))
-        invalid = ((whole < 0) | ~np.isclose(after, whole, rtol=1e-9, atol=1e-9)).any(axis=1)
-        return whole.clip(0, 2**53).astype(np.int64), invalid
+        wrong = (whole < 0) | ~np.isclose(after, whole, rtol=1e-9, atol=1e-9)
+        return whole.clip(0, 2**53).astype(np.int64), np.count_nonzero(wrong, axis=1) > 0
 
 
 def _places(rows: Ints, states: Ints) -> Ints:

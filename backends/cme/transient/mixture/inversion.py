@@ -39,7 +39,8 @@ class Inversion(NamedTuple):
 
 def weights_needed(outcomes: Ints) -> int:
     others = math.prod(2 * _point_count(int(top)) for top in np.sort(outcomes.max(0))[:-1])
-    return 2 * others * (len(outcomes) + _point_count(int(outcomes.max())) * outcomes.shape[1])
+    first = _point_count(int(outcomes.max()))
+    return 2 * others * (len(outcomes) + first * len(outcomes.T))
 
 
 def plan_inversion(outcomes: Ints) -> Inversion:
@@ -110,5 +111,5 @@ def _poisson(counts: Ints, means: Floats) -> Floats:
     at_mode = np.array([n * math.log(max(n, 1)) - n - math.lgamma(n + 1) for n in counts.tolist()])
     excess = means[:, None] - counts
     with np.errstate(divide="ignore"):
-        logs = at_mode + counts * np.log1p(excess / positive) - excess
+        logs: Floats = at_mode + counts * np.log1p(excess / positive) - excess
     return np.exp(logs)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from crnlang.arrays import Bools, Floats, Ints
+from crnlang.backends.cme.outcomes import observed_expressions
 from crnlang.backends.cme.protocols import Query
 from crnlang.backends.cme.transient.mixture.courses import Courses, Network, start_laws
 from crnlang.backends.cme.transient.mixture.history import Mesh, histories
@@ -54,9 +55,9 @@ def compile_mixture(model: Model, queries: Sequence[Query]) -> "MixtureLaws | No
 
 
 def _snapshot(model: Model, molecules: tuple[str, ...], query: Query) -> _Snapshot | None:
-    values = {observable.name: observable.value for observable in model.measured}
+    values = observed_expressions(model, query.observables)
     symbols = [symbol(name) for name in molecules]
-    terms = [values[name].expand().as_coefficients_dict() for name in query.observables]
+    terms = [value.expand().as_coefficients_dict() for value in values]
     if any(not set(each) <= set(symbols) for each in terms):
         return None
     effects = np.array([[float(each.get(molecule, 0)) for each in terms] for molecule in symbols])
