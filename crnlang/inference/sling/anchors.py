@@ -1,7 +1,7 @@
 """Take out the error that common random numbers freeze into a small simulation.
 
-At each anchor, a particle that fits well, a large simulation measures that error. Any other particle
-borrows the errors of the anchors whose simulated cells are most like its own: having met the same
+At each anchor, a particle that fits well, a large simulation measures that error. Other particles
+borrow the errors of the anchors whose simulated cells are most like their own: having met the same
 noise in the same way, they err alike. One anchor would not do, as it would favour its own topology.
 """
 

@@ -129,7 +129,7 @@ class Snapshots:
         return score
 
     def anchored_scorer(self, particles: Floats) -> Scorer:
-        """Anchored at `particles`. The first and best also lends its covariance of the summaries."""
+        """Anchored at `particles`. The first, and best, also lends its covariance."""
         self._shortcut = self._shortcut.suited_to(particles[0], self._context)
         usual = self.summariser(self._shortcut)
         large = self.summariser(self._shortcut.careful(), _ANCHOR_FACTOR)
