@@ -67,17 +67,23 @@ def distance_program(
     polytope: Polytope, statistics: Statistics, target: Floats
 ) -> ortools.ModelBuilderHelper:
     """Minimise the last variable, the distance from the polytope's statistics to `target`."""
-    values = sparse.csr_array(statistics.features.T) @ polytope.outcomes
-    count = len(target)
+    values, count = (polytope.outcomes.T @ statistics.features).T, len(target)
     if statistics.norm == "max":
-        slacks, totals = sparse.csr_array(np.ones((count, 1))), sparse.csr_array((0, 1))
+        slacks, totals = np.ones((count, 1)), np.empty((0, 1))
     else:
-        slacks = sparse.eye_array(count, count + 1, format="csr")
         members = np.repeat(np.eye(statistics.block_count), np.diff(statistics.blocks), axis=1)
-        totals = sparse.csr_array(np.column_stack([-members, np.ones(len(members))]))
-    blocks = [[polytope.matrix, None], [values, slacks], [-values, slacks], [None, totals]]
-    matrix = sparse.csr_matrix(sparse.block_array(blocks))
-    lower = np.concatenate([polytope.lower, target, -target, np.zeros(totals.shape[0])])
+        slacks, totals = (
+            np.eye(count, count + 1),
+            np.column_stack([-members, np.ones(len(members))]),
+        )
+    unused = np.zeros((len(totals), values.shape[1]))
+    added = sparse.csr_array(np.block([[values, slacks], [-values, slacks], [unused, totals]]))
+    # Joined by hand, since SciPy's block assembly takes longer than a small program's solve.
+    own = polytope.matrix
+    starts = np.concatenate([own.indptr, added.indptr[1:] + own.nnz])
+    parts = np.concatenate([own.data, added.data]), np.concatenate([own.indices, added.indices])
+    matrix = sparse.csr_matrix((*parts, starts), (len(starts) - 1, added.shape[1]))
+    lower = np.concatenate([polytope.lower, target, -target, np.zeros(len(totals))])
     upper = np.concatenate([polytope.upper, np.full(len(lower) - len(polytope.upper), np.inf)])
     cost = np.zeros(matrix.shape[1])
     cost[-1] = 1.0

@@ -25,7 +25,7 @@ class SteadyConstraints:
 
     def polytope(self, constants: Floats) -> Polytope | None:
         parts = [_balance_and_total(cone, constants) for cone in self._cones]
-        matrix = sparse.csr_array(sparse.block_diag(parts))
+        matrix = sparse.csr_array(sparse.block_diag(parts)) if parts[1:] else parts[0]
         if np.isnan(matrix.data).any():
             return None
         upper = np.zeros(matrix.shape[0])
@@ -43,5 +43,10 @@ def _balance_and_total(cone: Cone, constants: Floats) -> sparse.csr_array:
     columns = np.concatenate([space.sources[inside], np.arange(size)])
     # Each equation is divided by its state's outflow, so that its residual is a probability.
     values = np.concatenate([rates[inside], -outflow]) / np.where(outflow > 0, outflow, 1.0)[rows]
-    balance = sparse.csr_array((values, (rows, columns)), (size, size))[~cone.boundary]
-    return sparse.csr_array(sparse.vstack([balance, sparse.csr_array(np.ones((1, size)))]))
+    kept, equations = ~cone.boundary[rows], int((~cone.boundary).sum())
+    rows = np.append((np.cumsum(~cone.boundary) - 1)[rows[kept]], np.full(size, equations))
+    entries = (
+        np.append(values[kept], np.ones(size)),
+        (rows, np.append(columns[kept], np.arange(size))),
+    )
+    return sparse.csr_array(entries, (equations + 1, size))

@@ -88,7 +88,9 @@ class LawDistance(Protocol):
     def compare_laws(self, conditions: Conditions, pilot: Pilot) -> Comparison: ...
 
 
-def compare_laws(distance: Distance, conditions: Conditions, pilot: Pilot) -> Comparison:
+def compare_laws(
+    distance: Distance | LawDistance, conditions: Conditions, pilot: Pilot
+) -> Comparison:
     if isinstance(distance, LawDistance):
         return distance.compare_laws(conditions, pilot)
     features = []

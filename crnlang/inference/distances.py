@@ -33,12 +33,9 @@ def monomials(values: Floats, powers: Ints) -> Floats:
     return result.T
 
 
-def _covariance(features: Floats, weights: Floats) -> Floats:
-    return np.atleast_2d(np.cov(features, rowvar=False, aweights=weights, bias=True))
-
-
 def _standard_errors(features: Floats, weights: Floats, size: float) -> Floats:
-    errors = np.sqrt(_covariance(features, weights).diagonal() / size)
+    gaps = features - np.average(features, axis=0, weights=weights)
+    errors = np.sqrt(np.average(gaps**2, axis=0, weights=weights) / size)
     # Where the data has no spread, one cell's worth of change is the unit.
     return np.where(errors > 0, errors, 1 / size)
 
@@ -108,39 +105,8 @@ class L1:
         return Comparison.by_query(queries, features, "sum", published=True)
 
 
-@dataclass(frozen=True)
-class _WhitenedRoots:
-    powers: Ints
-    centre: Floats
-    spread: Floats
-    whitening: Floats
-
-    def __call__(self, values: Floats) -> Floats:
-        standard = (_signed_roots(values) - self.centre) / self.spread
-        return monomials(standard, self.powers) @ self.whitening
-
-
-def _signed_roots(values: Floats) -> Floats:
-    return np.copysign(np.sqrt(np.abs(values)), values)
-
-
 class Adaptive:
-    """The default: nearly independent statistics, each with a standard error of 1.
-
-    On samples, these are low moments of the square root, which tames the tails of counts. On
-    laws, they are learnt from the model: see `principal_comparison`.
-    """
-
-    norm: Norm = "max"
-
-    def features(self, seen: Floats, counts: Floats) -> Features:
-        roots, size = _signed_roots(seen), counts.sum()
-        centre, spread = counts @ roots / size, _standard_errors(roots, counts, 1.0)
-        powers = exponents(seen.shape[1], 3 if seen.shape[1] <= 2 else 2)
-        covariance = _covariance(monomials((roots - centre) / spread, powers), counts)
-        # Few cells give a singular covariance; one cell's worth of spread is always allowed.
-        root = np.linalg.cholesky((covariance + np.eye(len(powers)) / size) / size)
-        return _WhitenedRoots(powers, centre, spread, np.linalg.inv(root).T)
+    """The default: statistics learnt from the model. ABC learns its own from simulations."""
 
     def compare_laws(self, conditions: Conditions, pilot: Pilot) -> Comparison:
         return principal_comparison(conditions.boxed, *pilot.laws(conditions.boxed))

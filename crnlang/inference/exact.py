@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from crnlang.arrays import Floats
 from crnlang.backends.cme.compile import require_master_equation
-from crnlang.errors import CrnlangError, OptionError, UnsupportedError
+from crnlang.errors import CrnlangError, UnsupportedError
 from crnlang.inference.coordinates import Coordinates
 from crnlang.inference.likelihood import JumpLikelihood, Likelihood, likelihood_for
 from crnlang.inference.predictive import with_predictive
@@ -55,11 +55,7 @@ class Exact:
         self, models: Sequence[Model], data: Observations | None, options: Options, context: Context
     ) -> list[Posterior]:
         assert data is not None
-        if options.tolerance or options.sampler != "smc":
-            raise OptionError(
-                "the exact method has no tolerance and no rejection sampler",
-                help="add `--method sfabc` or `--method abc`",
-            )
+        options = replace(options, tolerance=(), sampler="smc")
         ess = max(options.draws, _LEAST_ESS)
         breadth = _ODE_BREADTH if any(model.dynamics == "ode" for model in models) else 1.0
         budget = int(_BUDGET_FOR_EACH_DRAW * breadth * max(ess, 1000))

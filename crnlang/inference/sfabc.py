@@ -38,6 +38,7 @@ _RESAMPLINGS = {"max": 64, "sum": 4}
 _POOL_SIZE = 1 << 15
 _LEAST_TOLERANCE = 0.6  # Standard errors: it widens a normal posterior by 6%.
 _PILOT_DRAWS = 200
+_LP_TOLERANCE_FACTOR = 2
 _VOLUME_SURPLUS = 4  # Volume weights are applied last, and cost about this much of the ESS.
 _BUDGETS = {"smc": 100, "rejection": 1000}  # Evaluations for each draw.
 
@@ -121,7 +122,8 @@ def _plan(comparison: Comparison, pool: Floats, options: Options) -> Plan:
     if statistics.norm == "sum":  # Even the true law lies about 1.2 summed errors from a resample.
         unit = 2 * float(statistics.block_distances(pool.std(axis=0)).max())
     if options.relaxation == "lp":
-        ess /= 2
+        # One resampling for each solve seldom lands within a narrow tolerance.
+        unit, ess = unit * (_LP_TOLERANCE_FACTOR if statistics.norm == "max" else 1), ess / 2
     elif comparison.volume_weights:
         ess *= _VOLUME_SURPLUS
     return Plan(_LEAST_TOLERANCE * unit, ess, int(_BUDGETS[options.sampler] * max(ess, 1000)))
