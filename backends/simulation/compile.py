@@ -14,11 +14,12 @@ def compile_simulator(
     """`engine` overrides the model's dynamics. Kernels compile when they are first run."""
     if engine:
         model = replace(model, dynamics=DYNAMICS[engine])
+    settings = settings or Settings()
     # Each engine's modules take a while to import, and a run needs only one of them.
     if model.dynamics == "ode":
         from crnlang.backends.simulation.deterministic import DeterministicSimulator
 
-        return DeterministicSimulator(model, settings or Settings())
+        return DeterministicSimulator(model, settings)
     from crnlang.backends.simulation.stochastic import StochasticSimulator
 
-    return StochasticSimulator(model, settings or Settings())
+    return StochasticSimulator(model, settings)

@@ -14,7 +14,7 @@ from crnlang.backends.simulation.lane_driver import WIDTH, LaneMover
 from crnlang.backends.simulation.langevin import FIXED_STEP, langevin_program, lockstep_program
 from crnlang.backends.simulation.legs import Mover
 from crnlang.backends.simulation.lockstep import LockstepMover
-from crnlang.backends.simulation.protocols import Device, Settings
+from crnlang.backends.simulation.protocols import Settings
 from crnlang.backends.simulation.sparse import SparseMover
 from crnlang.model.evaluation import evaluate
 from crnlang.model.network import Model
@@ -25,11 +25,10 @@ _LANE_COST, _SINGLE_COST, _SPARSE_COST, _UPDATE_COST = 0.55, 2.0, 45.0, 5.0
 
 
 class Movers:
-    def __init__(self, kinetics: Model, step: float | None, common_noise: bool, device: Device):
+    def __init__(self, kinetics: Model, step: float | None, common_noise: bool) -> None:
         self._model = kinetics
         self._step = step
         self._common_noise = common_noise
-        self._device = device
         self._in_lanes = cache(self._build_in_lanes)
         self._lockstep = cache(self._build_lockstep)
         self._sparse = cache(partial(SparseMover, kinetics))
@@ -76,7 +75,7 @@ def movers_for(model: Model, settings: Settings) -> Movers:
         events=tuple(schedule.triggers_of(model)),
         dynamics=model.dynamics,
     )
-    return _shared_movers(kinetics, settings.step, settings.common_noise, settings.device)
+    return _shared_movers(kinetics, settings.step, settings.common_noise)
 
 
 _shared_movers = lru_cache(maxsize=32)(Movers)

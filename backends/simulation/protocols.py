@@ -12,7 +12,6 @@ from crnlang.errors import CrnlangError
 from crnlang.streams import Stream
 
 Engine = Literal["ssa", "cle", "ode"]
-Device = Literal["cpu", "cuda"]
 # Builds the error on demand: ABC only counts failures, and explaining one takes time.
 Failure = Callable[[], CrnlangError]
 
@@ -26,7 +25,6 @@ class Settings:
     # Every row meets the same random numbers, so that rows differ by their constants alone.
     # Results are smooth in the constants under `cle` with a fixed step.
     common_noise: bool = False
-    device: Device = "cpu"
 
 
 @dataclass(frozen=True)

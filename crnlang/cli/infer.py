@@ -9,7 +9,6 @@ from typing import Annotated, Any
 import typer
 
 from crnlang.cli.options import (
-    DeviceOption,
     EngineOption,
     IndexOption,
     QuietOption,
@@ -84,7 +83,6 @@ def infer(
     rho: Annotated[str | None, _option("R1,R2", "The time-resolved LP's weights.")] = None,
     max_evaluations: Annotated[int | None, _option("N", "The budget of each fit.")] = None,
     max_time: Annotated[float | None, _option("SECONDS", "A clock limit for each fit.")] = None,
-    device: DeviceOption = "cpu",
     seed: SeedOption = None,
     workers: WorkersOption = None,
     scheduler: Annotated[str | None, _option("ADDRESS", "Run on this Dask cluster.")] = None,
@@ -135,7 +133,6 @@ def infer(
             rho=rho,
             max_evaluations=max_evaluations,
             max_time=max_time,
-            device=device,
             seed=seed,
             workers=workers,
             scheduler=scheduler,

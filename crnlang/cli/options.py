@@ -31,9 +31,6 @@ WorkersOption = Annotated[
     ),
 ]
 QuietOption = Annotated[bool, typer.Option("--quiet", "-q", help="No progress bars or notes.")]
-DeviceOption = Annotated[
-    str, typer.Option("--device", metavar="cpu|cuda", help="Where stochastic simulations run.")
-]
 
 
 def parse_pairs(texts: list[str] | None, option: str, example: str) -> dict[str, str]:

@@ -8,7 +8,6 @@ from typing import Annotated
 from typer import Argument, Option
 
 from crnlang.cli.options import (
-    DeviceOption,
     EngineOption,
     IndexOption,
     QuietOption,
@@ -44,7 +43,6 @@ def simulate(
     workers: WorkersOption = None,
     max_events: Annotated[int | None, _MAX_EVENTS] = None,
     step: Annotated[float | None, _STEP] = None,
-    device: DeviceOption = "cpu",
     quiet: QuietOption = False,
 ) -> None:
     """Simulate cells, and write a table that `infer` reads as it is.
@@ -71,7 +69,6 @@ def simulate(
             workers=workers,
             max_events=max_events,
             step=step,
-            device=device,
             output=output,
             plot=plot,
             quiet=quiet,

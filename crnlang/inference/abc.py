@@ -72,7 +72,7 @@ class _Job:
     ) -> None:
         self._models, self._data, self._options, self._context = models, data, options, context
         self._labels = label_blocks(models, data)
-        self._simulations = [Simulations(model, data, options.device) for model in models]
+        self._simulations = [Simulations(model, data) for model in models]
         cheapness = min(max(CELLS_FOR_PLAIN_BUDGET / len(data), 1), MOST_BUDGET_FACTOR)
         budget = int(BUDGETS[options.sampler] * max(options.draws, 1000) * cheapness)
         self._budget = options.max_evaluations or budget

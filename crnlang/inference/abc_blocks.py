@@ -6,7 +6,7 @@ import numpy as np
 
 from crnlang.arrays import Floats, Ints
 from crnlang.backends.simulation.predictor import Predictor
-from crnlang.backends.simulation.protocols import Device, Settings
+from crnlang.backends.simulation.protocols import Settings
 from crnlang.backends.threads import slices
 from crnlang.model.network import Model
 from crnlang.model.structure import is_stationary
@@ -58,9 +58,9 @@ def label_rows(table: Floats) -> Ints:
 
 
 class Simulations:
-    def __init__(self, model: Model, data: Observations, device: Device = "cpu") -> None:
+    def __init__(self, model: Model, data: Observations) -> None:
         events = int(np.clip(EVENTS_PER_DATA_SET // len(data), *EVENTS_PER_CELL))
-        self.settings = Settings(max_events=events, device=device)
+        self.settings = Settings(max_events=events)
         self.predict = Predictor(model, data, self.settings).predict
         self._width = len(model.species) + len(data.names)
 

@@ -91,8 +91,7 @@ def _learn_once(
     cells = Cells.of(np.arange(len(data)), labels, data)
     yardstick = _scaled_by_model(lessons, recipe, cells, labels, data, context)
     seen = observed_sums(yardstick.basis, data, cells)
-    device = lessons[0].simulations.settings.device
-    summary = partial(simulated_sums, yardstick.basis, cells, device)
+    summary = partial(simulated_sums, yardstick.basis, cells)
     gaps, designs = [], []
     for index, lesson in enumerate(lessons):
         stream = context.stream.child("lesson", index)

@@ -9,7 +9,6 @@ from functools import partial
 import numpy as np
 
 from crnlang.arrays import Floats, Ints
-from crnlang.backends.simulation.protocols import Device
 from crnlang.inference.abc_blocks import Simulations, label_rows
 from crnlang.inference.abc_summaries import Basis, Cells
 from crnlang.inference.comparison import Distance, Features
@@ -86,7 +85,7 @@ class Nearness:
         gaps = np.zeros((len(particles), 1, 1))
         for number, (cells, scale) in enumerate(self._stages(ceiling, stream.child("rows"))):
             request = particles[live], cells.rows, stream.child(number), workers
-            summary = partial(simulated_sums, basis, cells, self._simulations.settings.device)
+            summary = partial(simulated_sums, basis, cells)
             sums = self._simulations.summarise(summary, *request)
             gaps = gaps + sums - observed_sums(basis, self._data, cells)
             with np.errstate(all="ignore"):
@@ -122,11 +121,7 @@ def observed_sums(basis: Basis, data: Observations, cells: Cells) -> Floats:
     return sums
 
 
-def simulated_sums(basis: Basis, cells: Cells, device: Device, values: Floats) -> Floats:
-    if device == "cuda" and basis.recipe.rooted.all():
-        from crnlang.inference.abc_cuda import sums_on_device
-
-        return sums_on_device(basis, cells, values)
+def simulated_sums(basis: Basis, cells: Cells, values: Floats) -> Floats:
     return _in_cache(partial(basis.sums, cells=cells), values)
 
 

@@ -67,7 +67,6 @@ def infer(
     rho: Sequence[float] | str | None = None,
     max_evaluations: int | None = None,
     max_time: float | None = None,
-    device: str | None = None,
     seed: int | None = None,
     workers: int | None = None,
     scheduler: Any = None,
@@ -94,7 +93,6 @@ def infer(
         rho=rho,
         max_evaluations=max_evaluations,
         max_time=max_time,
-        device=device,
         time=time if data is None else None,
     )
     layout = Layout(

@@ -20,7 +20,6 @@ def checked_options(**given: Any) -> Options:
     values |= {name: value for name, value in given.items() if value is not None}
     one_of(values["sampler"], "--sampler", ("smc", "rejection"))
     one_of(values["relaxation"], "--relaxation", ("tight", "lp"))
-    one_of(values["device"], "--device", ("cpu", "cuda"))
     one_of(values["distance"], "--distance", tuple(installed("distance")))
     checked: dict[str, Any] = {
         "draws": whole_number(values["draws"], "--draws", MIN_DRAWS, MAX_DRAWS),

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from os import PathLike
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ import pandas as pd
 from crnlang.arrays import Floats
 from crnlang.backends.simulation.compile import compile_simulator
 from crnlang.backends.simulation.measurement import measure
-from crnlang.backends.simulation.protocols import MAX_EVENTS, Device, Runs, Settings
+from crnlang.backends.simulation.protocols import MAX_EVENTS, Runs, Settings
 from crnlang.errors import ModelError, OptionError
 from crnlang.model.constants import constants_for
 from crnlang.model.evaluation import evaluate
@@ -51,7 +51,6 @@ def simulate(
     workers: int | None = None,
     max_events: int | None = None,
     step: float | None = None,
-    device: str = "cpu",
     output: PathArgument | None = None,
     plot: PathArgument | None = None,
     quiet: bool = True,
@@ -65,7 +64,7 @@ def simulate(
     model = _prepared(model, index, set, engine, species)
     grid = _default_times(model) if times is None else time_grid(times)
     stream, cores = Stream(options.choose_seed(seed)), options.count_workers(workers)
-    settings = _settings(model, engine, max_events, step, device)
+    settings = _settings(model, max_events, step)
     count = _count_cells(model, cells, len(grid))
     if output or plot:
         from crnlang.workflow.simulation_files import check_destinations
@@ -132,19 +131,14 @@ def _default_times(model: Model) -> Floats:
     raise OptionError(f"{model.name} changes with time, so it needs `--times`", help=cure)
 
 
-def _settings(
-    model: Model, engine: str | None, max_events: int | None, step: float | None, device: str
-) -> Settings:
-    options.one_of(device, "--device", ("cpu", "cuda"))
-    if device == "cuda" and engine == "cme":
-        raise OptionError("`--device cuda` runs the `ssa` and `cle` engines only")
+def _settings(model: Model, max_events: int | None, step: float | None) -> Settings:
     if step is not None and model.dynamics != "langevin":
         raise OptionError("--step applies to the Langevin equation only", help="add `--engine cle`")
     if step is not None and (step := options.real_number(step, "--step")) <= 0:
         raise OptionError(f"--step must be above zero, not {step:g}")
     limit = MAX_EVENTS if max_events is None else max_events
     limit = options.whole_number(limit, "--max-events", 1, 10**15)
-    return Settings(limit, step, device=cast(Device, device))
+    return Settings(limit, step)
 
 
 def _is_random(model: Model) -> bool:
