@@ -79,7 +79,7 @@ def test_a_hit_that_fails_its_recheck_is_not_listed():
 
 def test_adapting_networks_adapt_under_scipy():
     model = crnlang.load(files("crnlang.examples") / "adaptation.crn")
-    table = crnlang.infer(model, max_evaluations=20_000, **QUIET).topologies
+    table = crnlang.infer(model, max_evaluations=30_000, **QUIET).topologies
     assert table["minimal"].any()
     for _, row in table[table["goal"]].head(3).iterrows():
         sensitivity, precision = oracle.adaptation_response(row)
