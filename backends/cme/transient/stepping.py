@@ -126,8 +126,10 @@ def _uniformise(
                 flow += jump * load(now, sources[entry])
             store(later, state, flow * tick)
             gain = weight * flow * tick
-            store(law, state, load(law, state) + gain)
-            excess = larger(excess, gain - fill(1e-11) * load(law, state))
+            total = load(law, state) + gain
+            store(law, state, total)
+            # An implicit step or an extrapolation may have left a tail just below zero.
+            excess = larger(excess, gain - fill(1e-11) * larger(total, fill(0.0) - total))
         now, later = later, now
         gaining = ticks < rate or any_above(excess, 1e-290)
 
