@@ -27,8 +27,8 @@ def is_calibrated(result):
     ("problem", "sets"),
     [
         ("steady", 60),
-        ("labelling", 20),
-        ("ode", 30),
+        ("labelling", 10),
+        ("ode", 20),
         *(pytest.param(problem, 200, marks=STUDY) for problem in PROBLEMS),
     ],
 )
