@@ -12,6 +12,7 @@ from crnlang.backends.cme.transient.mixture.laws import MixtureLaws
 from crnlang.backends.cme.transient.projection import ProjectionLaws
 from crnlang.backends.cme.transient.reduction import reduce_model
 from crnlang.errors import DataError, UnsupportedError
+from crnlang.inference.coordinates import Coordinates
 from support.time_course import DenseOracle, boxes, constants_of, example, model_of, random_network
 
 GENE = "species Off = 1, On, M; Off <-> On @ 0.7, 1.3; M -> 0 @ 0.8; observe n = M; "
@@ -206,6 +207,21 @@ def test_geometric_bursts_give_a_negative_binomial(frequency, size, top):
     for count in n:
         expected.append(weights[:count] @ np.array(expected[::-1]) / count)
     np.testing.assert_allclose(np.log(found), np.log(expected), rtol=1e-4, atol=3e-4)
+
+
+@pytest.mark.parametrize("name", ["cycle_frequency", "cycle_decay", "induction"])
+def test_the_two_solvers_agree_across_a_wide_prior(name):
+    model = example(name)
+    space = Coordinates.of(model)
+    constants = space.to_values(space.draw(16, np.random.default_rng(0)))
+    made = [parameter.name for parameter in model.parameters].index("k_syn")
+    constants[:, made] = constants[:, made].clip(max=3)  # Or a projection needs minutes.
+    queries = boxes(model, [2, 18], [12])
+    expected = general(model, queries).probabilities(constants, 1e-5)
+    solved = ~np.isnan(expected[:, 0])
+    assert solved.mean() > 0.8
+    found = compile_transient(model, queries).probabilities(constants, 1e-4)
+    assert_close(found[solved], expected[solved], 1e-4)
 
 
 def test_joint_tails_of_constitutive_labelling_are_poisson():

@@ -8,6 +8,7 @@ from crnlang.arrays import Floats, Ints
 
 MAX_CYCLES = 200
 _MEMORY = 8
+_NOISE = 1e-9  # Residuals that differ by less show no direction.
 _FLOOR = 1e-12  # Rarer states need not settle: a cycle fills them mostly from likelier ones.
 
 
@@ -22,6 +23,8 @@ def fixed_point(cycle: Callable[[Ints, Floats], Floats], guesses: Floats, error:
     images, residuals = np.empty((2, len(guesses), 0, guesses.shape[1]))
     for _ in range(MAX_CYCLES):
         image = cycle(rows, laws)
+        # A cycle loses mass only by rounding, but extrapolation would follow that drift to zero.
+        image = image / image.sum(axis=1, keepdims=True)
         valid = np.isfinite(image.sum(axis=1))
         image[~valid], laws = 0, np.where(valid[:, None], laws, 0)
         images = np.concatenate([images[:, -_MEMORY:], image[:, None]], axis=1)
@@ -44,7 +47,7 @@ def _extrapolate(images: Floats, residuals: Floats) -> Floats:
     scaled = residuals / np.sqrt(np.abs(images[:, -1:]) + 1e-6)
     differences = np.diff(scaled, axis=1)
     gram = differences @ differences.transpose(0, 2, 1)
-    sizes = np.sqrt(np.diagonal(gram, axis1=1, axis2=2))[..., None] + 1e-14
+    sizes = np.sqrt(np.diagonal(gram, axis1=1, axis2=2))[..., None] + _NOISE
     gram = gram / (sizes * sizes.transpose(0, 2, 1)) + 1e-12 * np.eye(gram.shape[1])
     shares = np.linalg.solve(gram, differences @ scaled[:, -1, :, None] / sizes) / sizes
     result: Floats = images[:, -1] - (shares * np.diff(images, axis=1)).sum(axis=1)

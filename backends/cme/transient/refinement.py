@@ -95,6 +95,8 @@ def refine(
     """
     previous, best = np.full((2, len(first_level), goal.sizes.sum()), np.nan)
     unsettled = np.ones((len(first_level), len(goal.sizes)), dtype=np.bool_)
+    # Errors of two orders can cancel between two meshes, in some outcomes, but not among three.
+    least = 2 if convergence.correction and goal.each_outcome else 1
     for level in range(int(first_level.max()) + MAX_HALVINGS + 1):
         ages = level - first_level
         rows = np.flatnonzero(unsettled.any(1) & (ages >= 0) & (ages <= MAX_HALVINGS))
@@ -107,7 +109,7 @@ def refine(
         previous[rows], best[rows] = logs, np.where(asked, estimate, best[rows])
         if convergence.robust:
             final = final | goal.hopeless(best)[rows]
-        unsettled[rows] &= (goal.rough(best, doubts, error)[rows] | (age == 0)) & ~final[:, None]
+        unsettled[rows] &= (goal.rough(best, doubts, error)[rows] | (age < least)) & ~final[:, None]
     probabilities: Floats = np.exp(np.minimum(best, 0))
     return probabilities
 
@@ -125,6 +127,7 @@ def _extrapolate(
         )
         doubt = convergence.doubt * change
         if convergence.correction and age.max() > 1:
-            again = (estimate - last) / 2
-            doubt = np.where((age > 1) & (np.abs(again) < np.abs(doubt)), again, doubt)
+            # Two estimates show the error itself, also where a sudden switch spoils the order.
+            again = estimate - last
+            doubt = np.where((age > 1) & np.isfinite(again), again, doubt)
     return estimate, doubt

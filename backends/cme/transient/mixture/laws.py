@@ -27,6 +27,7 @@ from crnlang.model.expressions import symbol
 from crnlang.model.network import Model
 
 _LEAST_BATCH, _LARGEST_BATCH = 32, 256
+_SUMMED = 10  # Cells that are too even to split each leave an error, and those add up.
 _SAMPLES = 4  # Of a smooth rate, for each step of the mesh.
 
 
@@ -123,7 +124,7 @@ class MixtureLaws:
 
     def _on_mesh(self, courses: Courses, wanted: Bools, parts: int, error: float) -> Floats:
         network, goal = self._network, self._goal
-        error = goal.outcome_error(error)
+        error = goal.outcome_error(error) / (_SUMMED if goal.each_outcome else 1)
         tail_error = error if goal.tails else np.inf
         starts = start_laws(network, courses)
         logs = np.full((len(wanted), goal.sizes.sum()), np.nan)
