@@ -115,15 +115,15 @@ def roadrunner_jobs(net: Network, duration: float) -> list[Job]:
 PEERS = {"rebop": rebop_jobs, "GillesPy2, C++": gillespy_jobs, "libRoadRunner": roadrunner_jobs}
 
 
-def cpu_with_children(job: Job) -> float:
-    """The least of two runs. GillesPy2's solver is a child process."""
+def cpu_with_children(job: Job, repeats: int = 2) -> float:
+    """The least of the runs. GillesPy2's solver is a child process."""
 
     def clock() -> float:
         children = resource.getrusage(resource.RUSAGE_CHILDREN)
         return time.process_time() + children.ru_utime + children.ru_stime
 
     costs = []
-    for _ in range(2):
+    for _ in range(repeats):
         start = clock()
         job()
         costs.append(clock() - start)
@@ -143,9 +143,13 @@ def per_event(net: Network, cells: int, duration: float, long_run: float) -> Ite
     wide = get_host_cpu_features().get("avx512f")
     costs = {}
     for peer, jobs in PEERS.items():
-        # GillesPy2 would need most of a minute for the largest network's whole run.
-        until = long_run / 10 if jobs is gillespy_jobs and size > 100 else long_run
-        costs[peer] = 1e9 * min(map(cpu_with_children, jobs(net, until))) / net.events(until)
+        if jobs is gillespy_jobs and size > 100:
+            # Its fixed cost for a run is many seconds here, and is taken off.
+            short, long = (cpu_with_children(jobs(net, t)[0], 1) for t in (1e-6, long_run))
+            cost = long - short
+        else:
+            cost = min(map(cpu_with_children, jobs(net, long_run)))
+        costs[peer] = 1e9 * cost / net.events(long_run)
         goal = (10 if wide else 4) if peer == "rebop" and size <= 20 else 2
         yield Row(
             f"{net.name}, {size} reactions, {cells:,} cells", many, peer, costs[peer], "ns", goal
@@ -170,17 +174,18 @@ def start_up_and_memory() -> Iterator[Row]:
         runs = [run_command(*command, "--times", t, env=os.environ | empty) for t in (1, 1, 20_000)]
     (cold, _), (warm, short), (_, long) = runs
     yield Row("First command after installing, compilation included", cold, "Limit", 5, goal=1)
-    yield Row("The same command again", warm, "The first", cold)
+    yield Row("The same command again", warm, "The first", cold, goal=1)
     yield Row("Peak memory for 3e8 events", long, "For 1e5 events", short, "MB", goal=0.95)
 
 
 def rows() -> Iterator[Row]:
+    # First, while this process is small: a child's peak memory starts from its parent's.
+    yield from start_up_and_memory()
     yield from per_event(TELEGRAPH, 10_000, 100, 2e5)
     yield from per_event(VILAR, 256, 50, 400)
     yield from per_event(gene_network(100), 256, 40, 1000)
     yield from per_event(gene_network(1000), 64, 10, 40)
     yield two_cores()
-    yield from start_up_and_memory()
 
 
 if __name__ == "__main__":

@@ -153,7 +153,7 @@ def _positive_log(x: Vector) -> Vector:
         twos = ((shifted >> digits) - bias).cast("sitofp", SINGLE)
     ratio = (mantissa - 1.0) / (mantissa + 1.0)
     series = _polynomial(ratio * ratio, [2 / (2 * n + 1) for n in range(10 if double else 4)])
-    return twos * math.log(2) + ratio * series
+    return lift(twos * math.log(2) + ratio * series)
 
 
 def _polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
