@@ -35,10 +35,22 @@ _MAX_GROWTH = 10.0
 # stiff method gets a trial, and waits twice as long for the next if it gains nothing.
 _STABLE = 2.2
 _SUSPECT = 0.4
+_PROVEN = 10.0  # A multistep trial that gets this far has gained.
+_MULTISTEP_TRIAL = 150  # Steps: it needs many to climb back from first order after a stop.
 
 
 def plan_step(run: Run) -> None:
     t = run.t
+    run.steps += 1
+    if run.steps > run.max_steps:
+        run.status = UNSETTLED if run.settle else TOO_MANY_STEPS
+    elif run.votes >= 1:
+        if not run.has_implicit:
+            run.status = NEEDS_JACOBIAN
+        run.patience *= 1 + run.stiff
+        run.stiff, run.votes, run.degree = 1 - run.stiff, 0.0, 0
+    if run.stiff and run.multistep:
+        run.plan_degree(run)
     if run.timed:
         longest = 0.02 * t + 1e-3 if run.settle else run.end / MIN_STEPS_WHEN_TIMED
         run.proposal = min(run.proposal, longest)
@@ -47,14 +59,6 @@ def plan_step(run: Run) -> None:
     run.h = run.dials[LENGTH] = run.reached - t
     run.dials[START] = t
     run.dense = run.gaps or run.peaks or run.times[run.written] < run.reached
-    run.steps += 1
-    if run.steps > run.max_steps:
-        run.status = UNSETTLED if run.settle else TOO_MANY_STEPS
-    elif run.votes >= 1:
-        if not run.has_implicit:
-            run.status = NEEDS_JACOBIAN
-        run.patience *= 1 + run.stiff
-        run.stiff, run.votes = 1 - run.stiff, 0.0
     run.phase = STEPPING if run.status == DONE else AT_STOP
 
 
@@ -62,7 +66,11 @@ def judge_step(run: Run) -> None:
     n, x, ahead = run.size, run.x, run.ahead
     run.error, run.rate = run.dials[ERROR], math.sqrt(run.dials[SQUARED_RATE])
     stiffness = run.h * run.rate
-    if run.stiff:
+    if run.stiff and run.multistep:
+        run.votes = run.votes + 1 / _MULTISTEP_TRIAL if stiffness < _SUSPECT else 0.0
+        if stiffness > _PROVEN and run.error <= 1:
+            run.patience = 1.0
+    elif run.stiff:
         run.votes = run.votes + 1 / 6 if stiffness < _STABLE else 0.0
         if run.dense and run.error < math.inf and not run.dials[CURVE_ERROR] <= run.error:
             run.error = run.dials[CURVE_ERROR]

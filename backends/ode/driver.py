@@ -118,7 +118,7 @@ def restart(run: Run) -> None:
             speed = max(speed, abs(found[i] - slope[i]) / (_NUDGE * scale))
     run.proposal = min(10 * run.proposal, run.relative**0.2 / speed)
     run.last_stop = run.still_since = run.t
-    run.growth = math.inf
+    run.growth, run.degree = math.inf, 0
 
 
 def end_row(run: Run) -> None:

@@ -13,7 +13,17 @@ from crnlang.arrays import Floats, Ints
 from crnlang.backends.codegen import vector_math, vectors
 from crnlang.backends.codegen.cache import load_module
 from crnlang.backends.lanes import LANES
-from crnlang.backends.ode import control, driver, explicit, native, pointers, rosenbrock, watchers
+from crnlang.backends.ode import (
+    bdf,
+    control,
+    driver,
+    explicit,
+    linear,
+    native,
+    pointers,
+    rosenbrock,
+    watchers,
+)
 from crnlang.backends.ode.equations import Equations
 from crnlang.backends.ode.run import DIALS, NEEDS_JACOBIAN, RUN, Run, address_of
 from crnlang.backends.ode.source import Source
@@ -23,7 +33,12 @@ _ALWAYS = (
     *(control.plan_step, control.judge_step, control.take_step),
     *(control.keep_signs, control.interpolate, control.probe_slope),
 )
-_STIFF = (rosenbrock.implicit_step, rosenbrock.factor, rosenbrock.substitute, rosenbrock.lay_curve)
+_ONE_STEP = (rosenbrock.implicit_step, rosenbrock.lay_curve)
+_MULTISTEP = (bdf.implicit_step, bdf.lay_curve, bdf.plan_degree, bdf.extrapolate)
+# The multistep method's steps need less arithmetic and more control, and it starts afresh at every
+# stop. It pays from this many species, at this tolerance or a tighter one.
+MULTISTEP_SPECIES = 12
+MULTISTEP_TOLERANCE = 1e-7
 _VECTOR_MEMBERS = np.flatnonzero([kind is pointers.Column for kind in Run.__annotations__.values()])
 _linking = threading.Lock()
 
@@ -70,12 +85,14 @@ class Program:
         self._equations = equations
         self._source = Source(equations)
         self.width = len(equations.slots)
-        self._stiff_links: _Links | None = None
+        self._stiff_links: dict[bool, _Links] = {}  # By whether the method is multistep.
 
     def run(self, batch: Batch, request: dict[str, float]) -> None:
         """Solve in place. A stiff row is solved afresh once the stiff method is compiled."""
-        if self._stiff_links is not None:
-            self._call(self._stiff_links, batch, request)
+        large = batch.x.shape[1] >= MULTISTEP_SPECIES
+        multistep = large and request["relative"] <= MULTISTEP_TOLERANCE
+        if multistep in self._stiff_links:
+            self._call(self._stiff_links[multistep], batch, request)
             return
         with _linking:
             links = self._links
@@ -84,10 +101,11 @@ class Program:
         stiff = np.flatnonzero(batch.statuses == NEEDS_JACOBIAN)
         if len(stiff):
             with _linking:
-                self._stiff_links = self._stiff_links or self._link_stiff()
+                if multistep not in self._stiff_links:
+                    self._stiff_links[multistep] = self._link_stiff(multistep)
             again = batch.take(stiff)
             again.x[:], again.ends[:], again.largest[:] = x[stiff], ends[stiff], 0
-            self._call(self._stiff_links, again, request)
+            self._call(self._stiff_links[multistep], again, request)
             batch.put(stiff, again)
 
     def _call(self, links: _Links, batch: Batch, request: dict[str, float]) -> None:
@@ -130,16 +148,21 @@ class Program:
         lengths |= {"truths": watched, "samples": 4 * watched}
         return _extended(_Links(np.zeros(LANES, RUN), 0), members, lengths)
 
-    def _link_stiff(self) -> _Links:
+    def _link_stiff(self, multistep: bool) -> _Links:
         source, pattern = self._source.jacobian()
         members = {
             "jacobian": _compile(source, wide=True),
             "has_implicit": 1,
-            **_addresses(*_STIFF),
+            "multistep": multistep,
+            **_addresses(linear.factor, linear.substitute),
+            **_addresses(*(_MULTISTEP if multistep else _ONE_STEP)),
         }
         members |= {part.name: getattr(pattern, part.name).ctypes.data for part in fields(pattern)}
         count = len(pattern.columns)
         lengths = {"derivatives": count + len(pattern.order), "factors": count}
+        if multistep:
+            lengths |= {"past": bdf.TERMS * len(pattern.order), "weights": bdf.WEIGHTS}
+            lengths |= {"spans": bdf.TERMS, "errors": bdf.TERMS}
         return replace(_extended(self._links, members, lengths), tables=pattern)
 
 

@@ -1,13 +1,9 @@
-"""A stiff step in all lanes: Rodas5P (Steinebach 2023, BIT Numerical Mathematics 63:27).
-
-The matrix is factored in a fixed sparse pattern without pivoting, as is usual for chemical
-kinetics: a poor pivot shows as a large error, and the shorter step then strengthens the diagonal.
-"""
+"""A stiff step in all lanes: Rodas5P (Steinebach 2023, BIT Numerical Mathematics 63:27)."""
 
 import numpy as np
 
 from crnlang.backends.ode.pointers import all_lanes, finite_or_zero, shifted, zeros
-from crnlang.backends.ode.run import CURVE_ERROR, ERROR, LENGTH, NOW, SQUARED_RATE, START, Run
+from crnlang.backends.ode.run import CURVE_ERROR, ERROR, LENGTH, NOW, SHIFT, START, Run
 
 _GAMMA = 0.21193756319429014
 _STAGES = 8
@@ -61,7 +57,7 @@ def implicit_step(run: Run) -> None:
     n, dials, x, k = run.size, all_lanes(run.dials), all_lanes(run.x), all_lanes(run.k)
     stages, ahead, carried = all_lanes(run.stages), all_lanes(run.ahead), all_lanes(run.slope_ahead)
     t, dt, per_h = dials[START] * run.pace, dials[LENGTH] * run.pace, 1 / dials[LENGTH]
-    dials[NOW] = t
+    dials[NOW], dials[SHIFT] = t, 1 / (_GAMMA * dials[LENGTH])
     run.jacobian(x, k, dials, all_lanes(run.derivatives))
     run.factor(run)
     by_time, first_slope = shifted(all_lanes(run.derivatives), run.starts[n]), all_lanes(run.slope)
@@ -131,46 +127,3 @@ def lay_curve(run: Run) -> None:
         scaled = defect[i] / (slack[i] + run.relative * max(abs(x[i]), abs(ahead[i])))
         error += scaled * scaled
     dials[CURVE_ERROR] = error
-
-
-def factor(run: Run) -> None:
-    """LU of `1 / (gamma h) - J`, with the reciprocals of the pivots on the diagonal."""
-    starts, columns, diagonals = run.starts, run.columns, run.diagonals
-    jacobian, factors = all_lanes(run.derivatives), all_lanes(run.factors)
-    row, dials = all_lanes(run.probe), all_lanes(run.dials)
-    shift, rate = 1 / (_GAMMA * dials[LENGTH]), zeros()
-    for position in range(run.size):
-        i = run.order[position]
-        for slot in range(starts[i], starts[i + 1]):
-            # An infinite slope, such as that of a root at zero, is left to the error control.
-            row[columns[slot]] = 0.0 - finite_or_zero(jacobian[slot])
-        rate = max(rate, abs(row[i]))
-        row[i] += shift
-        for slot in range(starts[i], diagonals[i]):
-            j = columns[slot]
-            multiplier = row[j] * factors[diagonals[j]]
-            row[j] = multiplier
-            for upper in range(diagonals[j] + 1, starts[j + 1]):
-                row[columns[upper]] -= multiplier * factors[upper]
-        row[i] = 1 / row[i]
-        for slot in range(starts[i], starts[i + 1]):
-            factors[slot] = row[columns[slot]]
-    dials[SQUARED_RATE] = rate * rate
-
-
-def substitute(run: Run) -> None:
-    """Solve with the factors, in place in `unknown`."""
-    order, starts, columns, diagonals = run.order, run.starts, run.columns, run.diagonals
-    factors, values, n = all_lanes(run.factors), run.unknown, run.size
-    for position in range(n):
-        i = order[position]
-        value = values[i]
-        for slot in range(starts[i], diagonals[i]):
-            value -= factors[slot] * values[columns[slot]]
-        values[i] = value
-    for position in range(n):
-        i = order[n - 1 - position]
-        value = values[i]
-        for slot in range(diagonals[i] + 1, starts[i + 1]):
-            value -= factors[slot] * values[columns[slot]]
-        values[i] = value * factors[diagonals[i]]

@@ -47,6 +47,9 @@ class Run:
     factor: Part
     substitute: Part
     lay_curve: Part
+    multistep: int  # Whether the stiff method is `bdf`, and not `rosenbrock`.
+    plan_degree: Part
+    extrapolate: Part
     react: Part
     locate: Part
     summarise: Part
@@ -116,6 +119,9 @@ class Run:
     reached: float  # Where the step ends: earlier than `t + h` after a trigger.
     triggered: int
     asked: float  # The time for `interpolate` and `probe_slope`.
+    degree: int  # The order of a multistep method, or 0 where it must start afresh.
+    held: int  # Steps since the order was chosen.
+    misses: int  # Successive steps whose error was too large.
 
     # Vectors. The methods step all lanes at once, given the first lane's `Run`.
     dials: Column  # What the methods are told and tell, by the indices below.
@@ -131,12 +137,17 @@ class Run:
     curve: Column  # x(t + s h) = x + s (c0 + (1 - s) (c1 + s (c2 + s c3)))
     derivatives: Column
     factors: Column
+    past: Column  # See `bdf.TERMS`.
+    spans: Column  # From each past state to the end of the step.
+    weights: Column
+    errors: Column  # By order.
     truths: Column
     samples: Column
     unknown: Rows  # What `substitute` solves for, in place.
 
 
-DIALS = 6
-NOW, START, LENGTH, ERROR, CURVE_ERROR, SQUARED_RATE = range(DIALS)
+# `SHIFT` is for `factor`. `TAKEN` is 1 where `x` has moved on since `past` was filled, else 0.
+DIALS = 9
+NOW, START, LENGTH, ERROR, CURVE_ERROR, SQUARED_RATE, SHIFT, DEGREE, TAKEN = range(DIALS)
 
 RUN, address_of = define_struct(Run)

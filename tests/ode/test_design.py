@@ -7,6 +7,8 @@ import crnlang
 from crnlang.backends.ode.design import Design
 from crnlang.backends.ode.solver import LOOSE, TIGHT
 
+pytestmark = pytest.mark.usefixtures("either_stiff_method")
+
 # After the step, X - 1 = size * (exp(-a t) - exp(-b t)) * a / (b - a) + leak * (1 - exp(-b t)).
 PULSE = """
 species Memory, X

@@ -10,6 +10,8 @@ from crnlang.backends.ode.solver import OdeSolver
 from crnlang.backends.ode.sparsity import lu_pattern
 from support.ode_models import ROBERTSON, by_scipy, own_constants, random_network, robertson, solve
 
+pytestmark = pytest.mark.usefixtures("either_stiff_method")
+
 # A step errs by 1e-8 at most; a few hundred steps may add up to a hundred times that.
 CLOSE = 1e-6
 DECADES = 0.4 * 10.0 ** np.arange(9)

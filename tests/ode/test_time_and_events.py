@@ -7,6 +7,8 @@ from scipy import linalg
 from crnlang.errors import ModelError, OptionError, RunError, UnsupportedError
 from support.ode_models import solve
 
+pytestmark = pytest.mark.usefixtures("either_stiff_method")
+
 
 def near(expected, rel=1e-6):
     return pytest.approx(np.array(expected, dtype=float), rel=rel, abs=1e-12)
