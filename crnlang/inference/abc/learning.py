@@ -13,9 +13,9 @@ from functools import partial
 import numpy as np
 
 from crnlang.arrays import Floats, Ints
-from crnlang.inference.abc_blocks import Simulations
-from crnlang.inference.abc_summaries import Basis, Cells, Recipe, whitening
-from crnlang.inference.abc_targets import Yardstick, observed_sums, simulated_sums
+from crnlang.inference.abc.blocks import Simulations
+from crnlang.inference.abc.summaries import Basis, Cells, Recipe, whitening
+from crnlang.inference.abc.targets import Yardstick, observed_sums, simulated_sums
 from crnlang.inference.coordinates import Coordinates
 from crnlang.inference.protocols import Context
 from crnlang.observations import Observations

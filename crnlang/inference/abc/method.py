@@ -9,10 +9,10 @@ import numpy as np
 
 from crnlang.backends.simulation.compile import compile_simulator
 from crnlang.errors import CrnlangError
-from crnlang.inference.abc_blocks import Simulations, label_blocks
-from crnlang.inference.abc_learning import Lesson, learnt_yardstick, plain_yardstick
-from crnlang.inference.abc_summaries import Recipe
-from crnlang.inference.abc_targets import Nearness, Threshold, Yardstick
+from crnlang.inference.abc.blocks import Simulations, label_blocks
+from crnlang.inference.abc.learning import Lesson, learnt_yardstick, plain_yardstick
+from crnlang.inference.abc.summaries import Recipe
+from crnlang.inference.abc.targets import Nearness, Threshold, Yardstick
 from crnlang.inference.coordinates import Coordinates
 from crnlang.inference.ode_likelihood import require_noise
 from crnlang.inference.population import Target

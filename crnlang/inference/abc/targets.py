@@ -9,8 +9,8 @@ from functools import partial
 import numpy as np
 
 from crnlang.arrays import Floats, Ints
-from crnlang.inference.abc_blocks import Simulations, label_rows
-from crnlang.inference.abc_summaries import Basis, Cells
+from crnlang.inference.abc.blocks import Simulations, label_rows
+from crnlang.inference.abc.summaries import Basis, Cells
 from crnlang.inference.comparison import Distance, Features
 from crnlang.observations import Observations
 from crnlang.streams import Stream
