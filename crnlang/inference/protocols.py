@@ -26,7 +26,6 @@ class Options:
     max_evaluations: int | None = None  # None: the method's own budget.
     max_time: float | None = None
     time: float | None = None  # How long a design search runs; None: until it settles.
-    device: Literal["cpu", "cuda"] = "cpu"
 
 
 class Journal(Protocol):
