@@ -98,13 +98,17 @@ def test_perturbed_cells_join_one_fit(design):
     rng = np.random.default_rng(0)
     drug, heat = rng.random((2, 600)) if "dose" in design else rng.integers(0, 2, (2, 600))
     data, text = treated_cells(drug, heat, by_drug=12), TREATED + "dynamics langevin\n"
+    line = stats.linregress(drug, data["n"])
     if design == "blanks":  # Blank where the drug acts: read as zeros, they would hide its effect.
         text += "observe twice = 2 * X\n"
         data["twice"] = 2.0 * data["n"]
         data["n"] = data["n"].mask((drug == 1) & (rng.random(600) < 0.5))
     fit = crnlang.infer(crnlang.parse(text), data, max_evaluations=2000, **QUIET)
     assert called(fit) == {"by_drug": 1}
-    assert abs(fit.draws["by_drug"].mean() - 12) < 4 * fit.draws["by_drug"].std() < 6
+    # The same cells by least squares. Moments of small groups are less efficient, and the
+    # simulation adds noise, each worth up to half the variance.
+    assert fit.draws["by_drug"].mean() == pytest.approx(line.slope, abs=line.stderr)
+    assert 2**-0.5 < fit.draws["by_drug"].std() / line.stderr < 2**0.5
 
 
 def test_jumps_are_simulated_where_a_distance_is_asked_for():

@@ -134,7 +134,7 @@ def test_stem_cell_subnetworks(public_data):
         for name, method in {"forest": forest_scores, "partial": partial_correlations}.items():
             rankings[name] = method(expression[genes]).stack()[pairs]
         rows += [(name, *ranking_scores(r.to_numpy(), real)) for name, r in rankings.items()]
-        print(number, root, real.sum(), f"{seconds:.0f} s", [round(r[1], 2) for r in rows[-4:]])
+        print(number, root, real.sum(), f"{seconds:.0f} s", np.round([r[1] for r in rows[-4:]], 2))
     table = pd.DataFrame(rows, columns=["method", "AUROC", "early precision", "recall@10"])
     for (name, own), score in itertools.product(table.groupby("method"), table.columns[1:]):
         means = rng.choice(own[score], (10_000, len(own))).mean(axis=1)

@@ -95,7 +95,8 @@ class Atlas:
         return np.asarray(self.centre[charts] + soften(shifts, self.space.logged))
 
     def _sizes(self, particles: Floats) -> Floats:
-        return np.maximum(particles[..., None] * SIDES, 0).reshape(len(particles), -1)
+        sizes: Floats = np.maximum(particles[..., None] * SIDES, 0)
+        return sizes.reshape(len(particles), -1)
 
     def _draw_outside(self, rng: np.random.Generator, charts: Ints) -> Floats:
         slots = pick(rng, self.shares[charts])

@@ -40,8 +40,8 @@ class Shortcut:
         return Predictor(model, data, Settings(MAX_EVENTS, self.step, common_noise))
 
     def careful(self) -> "Shortcut":
-        """With the model's own start, and a quarter of the step's error."""
-        return Shortcut(self.model, self.data, self.step and self.step / 2)
+        """With a quarter of the step's error."""
+        return replace(self, step=self.step and self.step / 2)
 
     def suited_to(self, particle: Floats, context: Context) -> "Shortcut":
         """This shortcut, made as much more careful as `particle` needs."""

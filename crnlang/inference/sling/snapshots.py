@@ -102,8 +102,8 @@ class Snapshots:
         return Summariser(groups, shortcut.predictor(), stream, self._context.workers)
 
     def predict(self, particles: Floats, rows: Ints, stream: Stream, workers: int) -> Floats:
-        """New data sets, each with noise of its own."""
-        predictor = self._shortcut.careful().predictor(common_noise=False)
+        """New data sets, each with noise of its own, from the model's own start."""
+        predictor = replace(self._shortcut.careful(), burn_in=None).predictor(common_noise=False)
         return predictor.predict(particles, rows, stream, workers)
 
     def first_scorer(self) -> Scorer:
