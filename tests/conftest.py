@@ -1,10 +1,13 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
 
 # The suite runs one process on each core, so BLAS threads would only compete.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# A shell starts a background job with Ctrl-C ignored, and the tests of interruption need it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """A leg: the stretch between two stops of the clock, which a kernel covers for a whole batch."""
 
+import threading
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
@@ -44,8 +45,23 @@ class Mover(Protocol):
 
 
 def run_in_turns(turns: list[Callable[[], bool]], between: Callable[[], None]) -> None:
-    """Call each until it returns True. Turns are short, so that Ctrl-C is heard between them."""
-    while turns:
-        done = map_threads(lambda turn: turn(), turns, len(turns))
-        turns = [turn for turn, finished in zip(turns, done, strict=True) if not finished]
-        between()
+    """Call each until it returns True. Turns are short, so that Ctrl-C is heard between them.
+
+    No thread waits for another's turn: cores often differ in speed.
+    """
+    caller, stopped = threading.current_thread(), threading.Event()
+
+    def repeat(turn: Callable[[], bool]) -> None:
+        try:
+            while not stopped.is_set() and not turn():
+                if threading.current_thread() is caller:
+                    between()
+        except BaseException:
+            stopped.set()
+            raise
+
+    try:
+        map_threads(repeat, turns, len(turns))
+    finally:
+        stopped.set()
+    between()
