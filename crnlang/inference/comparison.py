@@ -55,6 +55,7 @@ class Comparison:
     statistics: Statistics
     resamplings: list[Resampling]  # One for each block.
     volume_weights: bool = False
+    local: bool = False  # Whether the statistics were learnt near the pilot, and suit only there.
 
     @staticmethod
     def by_query(

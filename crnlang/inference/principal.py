@@ -36,7 +36,9 @@ def principal_comparison(queries: list[Query], laws: Floats, weights: Floats) ->
         rows * np.repeat(cells, sizes + 1)[:, None], np.array([0, rows.shape[1]]), "max"
     )
     seen = np.delete(rows, others, axis=0)[tally > 0]
-    return Comparison(queries, statistics, [_resampling(tally[tally > 0], seen * cells.sum())])
+    return Comparison(
+        queries, statistics, [_resampling(tally[tally > 0], seen * cells.sum())], local=True
+    )
 
 
 def _resampling(counts: Floats, features: Floats) -> Resampling:

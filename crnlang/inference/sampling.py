@@ -18,7 +18,7 @@ from crnlang.streams import Stream
 PRIOR_LEVEL = 1e30  # So high that every particle with a finite score has its prior's weight.
 _LEAST_BATCH, _LARGEST_BATCH = 128, 2048
 _HOPELESS_DRAWS = 20_000  # So many with no weight at all: more will not help.
-_IMPATIENT_COST = 40  # Evaluations for each effective draw.
+_IMPATIENT_COST = 15  # Evaluations for each effective draw.
 _SURPLUS = 2.5  # An intermediate generation's ESS over what must be left of it at the next level.
 _USABLE_SHARE = 0.25  # Of the ESS wanted, for a generation that the budget cut short.
 _NOTABLE_FAILURES = 0.01
@@ -110,6 +110,11 @@ class Sampler:
         self._latest_failures = 0.0  # Their share of the latest batch.
         self._failure: Floats | None = None
         self._efficiency = 1.0  # ESS for each draw.
+
+    def start_near(self, guide: Sample) -> None:
+        """Draw the first generation around these particles, in place of the prior."""
+        self._log_total = guide.log_total
+        self._fit_proposal(self._space.from_values(guide.particles), guide.log_weights)
 
     def log_total(self) -> float:
         return self._log_total
@@ -247,12 +252,15 @@ class Sampler:
         )
 
     def _refit(self, population: Population, level: float) -> None:
-        weights = normalised(clipped(population.log_weights(level), self._clip))
+        self._fit_proposal(population.points, population.log_weights(level))
+
+    def _fit_proposal(self, points: Floats, log_weights: Floats) -> None:
+        weights = normalised(clipped(log_weights, self._clip))
         weighty = weights > 1e-3 / max(len(weights), 1)
         if self._kernel and weighty.sum() > len(self._space) + 2:
             weights = weights[weighty] / weights[weighty].sum()
             rng = self._stream.child(self._batches, "fit").generator()
-            points, generation = population.points[weighty], len(self.generations)
+            points, generation = points[weighty], len(self.generations)
             self._proposal = self._kernel.fit(self._space, points, weights, generation, rng)
 
 

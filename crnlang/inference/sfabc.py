@@ -39,6 +39,7 @@ _POOL_SIZE = 1 << 15
 _LEAST_TOLERANCE = 0.6  # Standard errors: it widens a normal posterior by 6%.
 _PILOT_DRAWS = 200
 _LP_TOLERANCE_FACTOR = 2
+_FIRST_ACCEPTANCE = 0.3
 _VOLUME_SURPLUS = 4  # Volume weights are applied last, and cost about this much of the ESS.
 _BUDGETS = {"smc": 100, "rejection": 1000}  # Evaluations for each draw.
 
@@ -72,8 +73,12 @@ class Sfabc:
             targets.append(
                 Feasibility(model, relaxation, pool, comparison.statistics.block_count, count)
             )
+        plan = _plan(comparison, pool, options)
+        adapts = options.sampler == "smc" and options.kernel == "fitted" and not options.tolerance
+        if comparison.local and adapts:
+            plan = replace(plan, first_level=pilot.tolerance(targets), guides=pilot.samples)
         try:
-            samples = run_smc(models, targets, _plan(comparison, pool, options), options, context)
+            samples = run_smc(models, targets, plan, options, context)
         except NothingAcceptedError:
             _ = pilot.samples  # The likelihood can name the row or the rate at fault.
             raise
@@ -126,7 +131,8 @@ def _plan(comparison: Comparison, pool: Floats, options: Options) -> Plan:
         unit, ess = unit * (_LP_TOLERANCE_FACTOR if statistics.norm == "max" else 1), ess / 2
     elif comparison.volume_weights:
         ess *= _VOLUME_SURPLUS
-    return Plan(_LEAST_TOLERANCE * unit, ess, int(_BUDGETS[options.sampler] * max(ess, 1000)))
+    budget = _BUDGETS[options.sampler] * max(ess, 1000)
+    return Plan(_LEAST_TOLERANCE * unit, ess, int(budget))
 
 
 def _posterior(sample: Sample, comparison: Comparison, draws: int, stream: Stream) -> Posterior:
@@ -150,8 +156,8 @@ def _posterior(sample: Sample, comparison: Comparison, draws: int, stream: Strea
 class _Pilot:
     """A small, rough run on the likelihood, made only if something asks for it.
 
-    It chooses statistics and the caps of hidden species, and is frozen before SFABC starts, so
-    tolerances stay nested. No particle of it enters the result.
+    It chooses statistics, the first proposal and the caps of hidden species, and is frozen before
+    SFABC starts, so tolerances stay nested. No particle of it enters the result.
     """
 
     def __init__(
@@ -166,9 +172,18 @@ class _Pilot:
         plan = Plan(1.0, _PILOT_DRAWS, 500 * _PILOT_DRAWS, settles=False)
         return sample_each(self._models, self._data, plan, self._options, self._context)
 
+    def _draws(self, index: int) -> Floats:
+        return self.samples[index].posterior(_PILOT_DRAWS, self._context.stream.child(index)).draws
+
     def constants(self, index: int) -> Floats:
-        draws = self.samples[index].posterior(_PILOT_DRAWS, self._context.stream.child(index)).draws
-        return constants_for(self._models[index], draws)
+        return constants_for(self._models[index], self._draws(index))
+
+    def tolerance(self, targets: Sequence[Feasibility]) -> float:
+        """One that accepts much of the best model's pilot, however poorly that model fits."""
+        best = int(np.argmax([sample.log_total for sample in self.samples]))
+        stream, target = self._context.stream.child("tolerance"), targets[best]
+        scores = target.score(self._draws(best), stream, np.inf, self._context.workers)
+        return float(np.nanquantile(scores[:, : target.count], _FIRST_ACCEPTANCE))
 
     def laws(self, queries: list[Query]) -> tuple[Floats, Floats]:
         laws, supports = [], []

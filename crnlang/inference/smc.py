@@ -35,6 +35,9 @@ class Plan:
     # Whether to stop above `least_level` in time to fill the final population.
     settles: bool = True
     breadth: float = 1.0  # Scales the intermediate populations: more finds narrower modes.
+    # An adaptive schedule can begin at this level, around a guide for each model.
+    first_level: float = PRIOR_LEVEL
+    guides: Sequence[Sample] = ()
 
 
 class NothingAcceptedError(RunError):
@@ -118,7 +121,9 @@ class _Run:
 
     def _adapt(self) -> None:
         least = self.plan.least_level
-        level, first = PRIOR_LEVEL, None
+        level, first = max(self.plan.first_level, least), None
+        for sampler, guide in zip(self.samplers, self.plan.guides, strict=False):
+            sampler.start_near(guide)
         while self._advance(level, final=level == least):
             leader = self._leader()
             if level == least:
