@@ -198,6 +198,7 @@ def vectorised(
         return builder.zext(builder.bitcast(truth.value, ir.IntType(width)), WORD)
 
     def emit(builder: Any, arguments: Sequence[Any]) -> Any:
+        _align_stack(builder)
         result = cgutils.alloca_once_value(builder, run(builder, arguments))
         if (unlikely := current.get().unlikely) is not None:
             done = builder.append_basic_block()
@@ -209,6 +210,17 @@ def vectorised(
         return builder.load(result)
 
     return _traced(emit, width, real)
+
+
+def _align_stack(builder: Any) -> None:
+    """Start the frame on a cache line, so that spilled vectors never straddle two.
+
+    Otherwise a step is up to 60% slower in some processes and threads than in others.
+    """
+    slot = cgutils.alloca_once(builder, WORD)
+    slot.align = 64
+    keep_alive = ir.FunctionType(ir.VoidType(), [slot.type])
+    builder.asm(keep_alive, "", "r", [slot], side_effect=True)
 
 
 def switched(functions: Sequence[Callable[[Memory], None]]) -> Any:
