@@ -9,12 +9,8 @@ from collections.abc import Mapping, Sequence
 
 import sympy
 
-from crnlang.backends.codegen import functions
 from crnlang.model import expressions as ex
 from crnlang.model.expressions import Expr
-
-# The first line of a module that holds printed code for Numba.
-PRELUDE = f"from {functions.__name__} import {', '.join(functions.__all__)}\n"
 
 _LARGEST_UNROLLED_POWER = 64
 _TERMS_PER_LINE = 16  # Python's compiler recurses once for each term.

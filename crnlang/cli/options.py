@@ -56,10 +56,6 @@ def parse_number(text: str, option: str) -> float:
     return number
 
 
-def parse_numbers(text: str, option: str) -> list[float]:
-    return [parse_number(part, option) for part in text.split(",")]
-
-
 def parse_set(texts: list[str] | None) -> dict[str, float]:
     pairs = parse_pairs(texts, "--set", "k=1.5")
     return {name: parse_number(value, f"--set {name}") for name, value in pairs.items()}

@@ -32,6 +32,11 @@ class Likelihood(Protocol):
         """(particle, row, observable): new data, under these rows' times and inputs."""
 
 
+def solver_error(data: Observations) -> float:
+    """The error to allow the master equation for each cell of this data."""
+    return min(_ERROR_FOR_ALL_CELLS / len(data), _LARGEST_ERROR / 10)
+
+
 @lru_cache(maxsize=4)
 def likelihood_for(model: Model, data: Observations) -> Likelihood:
     """Raises `UnsupportedError` where there is none, or it is not affordable."""
@@ -51,7 +56,7 @@ class JumpLikelihood:
         queries = for_model(model, self._conditions.interpolated)
         self.laws: Laws = compile_laws(model, queries)
         self._counts = np.concatenate([query.tally for query in queries])
-        self.error = min(_ERROR_FOR_ALL_CELLS / len(data), _LARGEST_ERROR / 10)
+        self.error = solver_error(data)
         if isinstance(self.laws, SteadyLaws) and self.laws.has_hidden_caps:
             # The data says nothing of a hidden species' size, so a few trials must.
             space = Coordinates.of(model)

@@ -19,7 +19,7 @@ from crnlang.backends.cme.statistics import Refinement, Relaxation, Targets
 from crnlang.inference.comparison import Comparison, compare_laws
 from crnlang.inference.conditions import conditions_of, for_model
 from crnlang.inference.exact import sample_each
-from crnlang.inference.likelihood import likelihood_for
+from crnlang.inference.likelihood import likelihood_for, solver_error
 from crnlang.inference.population import normalised
 from crnlang.inference.predictive import with_predictive
 from crnlang.inference.protocols import Context, Options
@@ -126,9 +126,10 @@ def _plan(comparison: Comparison, pool: Floats, options: Options) -> Plan:
     statistics, unit, ess = comparison.statistics, 1.0, float(options.draws)
     if statistics.norm == "sum":  # Even the true law lies about 1.2 summed errors from a resample.
         unit = 2 * float(statistics.block_distances(pool.std(axis=0)).max())
+    elif options.relaxation == "lp":  # Its one resampling seldom lands within a narrow tolerance.
+        unit = _LP_TOLERANCE_FACTOR
     if options.relaxation == "lp":
-        # One resampling for each solve seldom lands within a narrow tolerance.
-        unit, ess = unit * (_LP_TOLERANCE_FACTOR if statistics.norm == "max" else 1), ess / 2
+        ess /= 2
     elif comparison.volume_weights:
         ess *= _VOLUME_SURPLUS
     budget = _BUDGETS[options.sampler] * max(ess, 1000)
@@ -165,7 +166,7 @@ class _Pilot:
     ) -> None:
         self._models, self._data, self._context = models, data, context
         self._options = Options(max_time=max_time and max_time / 3)
-        self.error = min(0.1 / len(data), 1e-3)
+        self.error = solver_error(data)
 
     @cached_property
     def samples(self) -> list[Sample]:

@@ -174,10 +174,6 @@ def expression_text(expression: Expr) -> str:
     return Printer().text(expression)
 
 
-def law_text(law: ir.Law) -> str:
-    return Printer().law(law)
-
-
 def sum_text(weights: Mapping[str, int]) -> str:
     """A reaction's side, or a conserved sum: `2 A + B`."""
     sizes = {name: f"{abs(weight)} " * (abs(weight) != 1) for name, weight in weights.items()}

@@ -6,20 +6,13 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
+from support.simulated import generator
+
 
 def stationary_law(shape, jumps):
     """The law on a grid of this shape. A jump is (change, rate as a function of the amounts)."""
-    states = np.indices(shape).reshape(len(shape), -1)
-    size = states.shape[1]
-    flows = sparse.csr_array((size, size))
-    for change, rate in jumps:
-        targets = states + np.array(change)[:, None]
-        inside = ((targets >= 0) & (targets < np.array(shape)[:, None])).all(axis=0)
-        places = np.ravel_multi_index(targets[:, inside], shape), np.flatnonzero(inside)
-        flows = flows + sparse.csr_array(
-            ((rate(*states) + np.zeros(size))[inside], places), (size, size)
-        )
-    balance = (flows - sparse.diags_array(flows.sum(axis=0))).tocsr()
+    balance = generator(shape, jumps).tocsr()
+    size = balance.shape[0]
     system = sparse.vstack([balance[:-1], np.ones((1, size))]).tocsc()
     return spsolve(system, np.eye(1, size, size - 1)[0]).clip(min=0).reshape(shape)
 
