@@ -1,6 +1,7 @@
 """Rows as histograms, one for each time and setting of the inputs, so that cells cost nothing."""
 
 import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
@@ -33,7 +34,7 @@ class Conditions:
         }
         if data.times is not None and not all(map(is_stationary, models)):
             self._nodes["t"] = _time_nodes(models, data.times)
-        self._outcome_of, firsts = _label([_whole_numbers(column) for column in data.values.T])
+        self._outcome_of, firsts = label_rows(data.values.T)
         self._outcomes = data.values[firsts]
 
     @cached_property
@@ -69,11 +70,11 @@ class Conditions:
     ) -> tuple[list[Query], Ints]:
         """The queries, and the column of each row among their outcomes."""
         gaps = [np.isnan(column).astype(np.int64) for column in self._outcomes.T]
-        cell_of, firsts = _label([*places, outcome_of])
+        cell_of, firsts = label_rows([*places, outcome_of])
         counts = np.bincount(cell_of, weights).astype(np.float64)
         outcomes = outcome_of[firsts]
         keys = [*(place[firsts] for place in places), *(gap[outcomes] for gap in gaps)]
-        condition_of, examples = _label(keys)
+        condition_of, examples = label_rows(keys)
         if len(examples) > MAX_CONDITIONS:
             raise UnsupportedError(
                 f"the data has {len(examples):,} settings of time and inputs, and the master "
@@ -125,19 +126,19 @@ def _fill_box(query: Query) -> Query:
     return replace(query, outcomes=outcomes, counts=counts.astype(np.float64))
 
 
-def _whole_numbers(column: Floats) -> Ints:
+def _whole_numbers(column: Floats | Ints) -> Ints:
     """Non-negative labels in the order of the values. Counts label themselves, with no sort."""
     with np.errstate(invalid="ignore"):
-        whole = column.astype(np.int64)
+        whole = column.astype(np.int64, copy=False)
     if (whole == column).all() and whole.min() >= 0 and whole.max() < 1 << 20:
         return whole
     return np.unique(column, return_inverse=True)[1]
 
 
-def _label(columns: list[Ints]) -> tuple[Ints, Ints]:
+def label_rows(columns: Iterable[Floats | Ints]) -> tuple[Ints, Ints]:
     """Number the distinct rows of these columns in order; and give one row with each number."""
     labels = np.zeros(1, dtype=np.int64)
-    for column in columns:
+    for column in map(_whole_numbers, columns):
         labels = labels * (column.max() + 1) + column
         if labels.max() < 1 << 22:
             labels = (np.cumsum(np.bincount(labels) > 0) - 1)[labels]
