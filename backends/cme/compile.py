@@ -10,25 +10,11 @@ from crnlang.arrays import Floats
 from crnlang.backends.cme.noise import NoisyLaws
 from crnlang.backends.cme.passive import simplify_passive
 from crnlang.backends.cme.protocols import HOPELESS, Laws, Query
+from crnlang.backends.cme.scope import require_master_equation
 from crnlang.backends.cme.steady import SteadyLaws
-from crnlang.errors import CrnlangError, RunError, UnsupportedError
+from crnlang.errors import CrnlangError, RunError
 from crnlang.model.network import Model
 from crnlang.model.structure import is_stationary
-
-
-def require_master_equation(model: Model) -> None:
-    """Refuse, by name, what no solver here represents."""
-    if model.dynamics != "jump":
-        raise UnsupportedError(
-            f"the master equation describes jumps, but this model has `dynamics {model.dynamics}`",
-            help="use `--method abc`, or `--engine ssa` for jump dynamics",
-        )
-    for drawn in (given for given in model.inputs if given.law):
-        raise UnsupportedError(
-            f"the master equation cannot draw the input `{drawn.name}` for each cell",
-            drawn.span,
-            help="use `--method abc` to infer, or `--engine ssa` to simulate",
-        )
 
 
 def compile_laws(model: Model, queries: Sequence[Query]) -> Laws:

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from crnlang.backends.cme.compile import compile_laws, require_master_equation
+from crnlang.backends.cme.compile import compile_laws
 from crnlang.backends.cme.cone import Cone
 from crnlang.backends.cme.passive import simplify_passive
 from crnlang.backends.cme.protocols import Query
+from crnlang.backends.cme.scope import require_master_equation
 from crnlang.backends.cme.statistics import Refinement, Relaxation, Statistics
 from crnlang.backends.cme.steady import SteadyLaws
 from crnlang.backends.cme.tight import ConvergedRelaxation, RayRelaxation

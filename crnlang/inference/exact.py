@@ -7,14 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from crnlang.arrays import Floats
-from crnlang.backends.cme.compile import require_master_equation
-from crnlang.errors import CrnlangError, UnsupportedError
+from crnlang.errors import CrnlangError
 from crnlang.inference.coordinates import Coordinates
 from crnlang.inference.likelihood import JumpLikelihood, Likelihood, likelihood_for
 from crnlang.inference.predictive import with_predictive
 from crnlang.inference.protocols import Context, Options
 from crnlang.inference.sampling import Sample
-from crnlang.inference.smc import NothingAcceptedError, Plan, require_plain_priors, run_smc
+from crnlang.inference.smc import NothingAcceptedError, Plan, run_smc
 from crnlang.model.network import Model
 from crnlang.observations import Observations
 from crnlang.posterior import Posterior
@@ -41,30 +40,20 @@ class Tempered:
         return scores[:, 0] / level
 
 
-class Exact:
-    def check(self, model: Model, data: Observations | None, options: Options) -> None:
-        require_plain_priors(model)
-        if model.dynamics != "ode":
-            require_master_equation(model)
-        if data is not None:
-            likelihood_for(model, data)
-        elif model.dynamics == "ode" and not all(o.noise for o in model.measured):
-            raise UnsupportedError("an ODE has a likelihood only where each observable has noise")
-
-    def fit(
-        self, models: Sequence[Model], data: Observations | None, options: Options, context: Context
-    ) -> list[Posterior]:
-        assert data is not None
-        options = replace(options, tolerance=(), sampler="smc")
-        ess = max(options.draws, _LEAST_ESS)
-        breadth = _ODE_BREADTH if any(model.dynamics == "ode" for model in models) else 1.0
-        budget = int(_BUDGET_FOR_EACH_DRAW * breadth * max(ess, 1000))
-        plan = Plan(1.0, ess, budget, settles=False, breadth=breadth)
-        samples = sample_each(models, data, plan, options, context)
-        return [
-            _posterior(model, sample, data, options.draws, context)
-            for model, sample in zip(models, samples, strict=True)
-        ]
+def fit(
+    models: Sequence[Model], data: Observations | None, options: Options, context: Context
+) -> list[Posterior]:
+    assert data is not None
+    options = replace(options, tolerance=(), sampler="smc")
+    ess = max(options.draws, _LEAST_ESS)
+    breadth = _ODE_BREADTH if any(model.dynamics == "ode" for model in models) else 1.0
+    budget = int(_BUDGET_FOR_EACH_DRAW * breadth * max(ess, 1000))
+    plan = Plan(1.0, ess, budget, settles=False, breadth=breadth)
+    samples = sample_each(models, data, plan, options, context)
+    return [
+        _posterior(model, sample, data, options.draws, context)
+        for model, sample in zip(models, samples, strict=True)
+    ]
 
 
 def sample_each(

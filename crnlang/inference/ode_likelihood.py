@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from crnlang.arrays import Floats, Ints
-from crnlang.errors import DataError, UnsupportedError
+from crnlang.errors import DataError
 from crnlang.inference.ode_noise import NOISES, Noise
 from crnlang.inference.ode_predictions import Evaluator, OdePredictor
-from crnlang.model.network import Law, Model, Observable
+from crnlang.inference.requirements import require_noise
+from crnlang.model.network import Law, Model
 from crnlang.observations import Observations
 from crnlang.streams import Stream
 
@@ -86,18 +87,6 @@ class OdeLikelihood:
 
     def _arguments(self, value_of: Evaluator, law: Law, conditions: Ints) -> list[Floats]:
         return [self._predictor.spread(value_of(part), conditions) for part in law.arguments]
-
-
-def require_noise(observable: Observable) -> Law:
-    if observable.noise is None:
-        name = observable.name
-        raise UnsupportedError(
-            f"`{name}` has no noise law, so under `ode` its data has no likelihood",
-            observable.span,
-            f"say how it is measured, such as `observe {name} ~ normal(..., sd)` with a prior "
-            f"on `sd`, or `observe {name} ~ poisson(...)` for counts",
-        )
-    return observable.noise
 
 
 def _check_values(name: str, law: Law, values: Floats, data: Observations) -> None:

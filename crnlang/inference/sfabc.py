@@ -12,7 +12,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from crnlang.arrays import Floats
-from crnlang.backends.cme.compile import compile_laws, require_master_equation
+from crnlang.backends.cme.compile import compile_laws
 from crnlang.backends.cme.protocols import Query
 from crnlang.backends.cme.relaxations import compile_relaxation
 from crnlang.backends.cme.statistics import Refinement, Relaxation, Targets
@@ -24,7 +24,7 @@ from crnlang.inference.population import normalised
 from crnlang.inference.predictive import with_predictive
 from crnlang.inference.protocols import Context, Options
 from crnlang.inference.sampling import Sample
-from crnlang.inference.smc import NothingAcceptedError, Plan, require_plain_priors, run_smc
+from crnlang.inference.smc import NothingAcceptedError, Plan, run_smc
 from crnlang.inference.volume import log_volumes
 from crnlang.model.constants import constants_for
 from crnlang.model.network import Model
@@ -44,53 +44,46 @@ _VOLUME_SURPLUS = 4  # Volume weights are applied last, and cost about this much
 _BUDGETS = {"smc": 100, "rejection": 1000}  # Evaluations for each draw.
 
 
-class Sfabc:
-    def check(self, model: Model, data: Observations | None, options: Options) -> None:
-        require_plain_priors(model)
-        require_master_equation(model)
-        if data is not None:
-            compile_laws(model, for_model(model, conditions_of((model,), data).boxed))
-
-    def fit(
-        self, models: Sequence[Model], data: Observations | None, options: Options, context: Context
-    ) -> list[Posterior]:
-        assert data is not None
-        pilot = _Pilot(models, data, options.max_time, context.child("pilot"))
-        distance = load_plugin("distance", options.distance)()
-        comparison = compare_laws(distance, conditions_of(tuple(models), data), pilot)
-        rng = context.stream.child("resampling").generator()
-        pool = np.hstack([block.draw(_POOL_SIZE, rng) for block in comparison.resamplings])
-        count = 1 if options.relaxation == "lp" else _RESAMPLINGS[comparison.statistics.norm]
-        targets = []
-        for index, model in enumerate(models):
-            refinement = Refinement(
-                pilot.error, partial(pilot.constants, index), options.mesh, options.rho
-            )
-            queries = for_model(model, comparison.queries)
-            relaxation = compile_relaxation(
-                model, queries, comparison.statistics, options.relaxation, refinement
-            )
-            targets.append(
-                Feasibility(model, relaxation, pool, comparison.statistics.block_count, count)
-            )
-        plan = _plan(comparison, pool, options)
-        adapts = options.sampler == "smc" and options.kernel == "fitted" and not options.tolerance
-        if comparison.local and adapts:
-            plan = replace(plan, first_level=pilot.tolerance(targets), guides=pilot.samples)
-        try:
-            samples = run_smc(models, targets, plan, options, context)
-        except NothingAcceptedError:
-            _ = pilot.samples  # The likelihood can name the row or the rate at fault.
-            raise
-        return [
-            with_predictive(
-                _posterior(sample, comparison, options.draws, context.stream),
-                likelihood_for(model, data).predict,
-                data,
-                context,
-            )
-            for model, sample in zip(models, samples, strict=True)
-        ]
+def fit(
+    models: Sequence[Model], data: Observations | None, options: Options, context: Context
+) -> list[Posterior]:
+    assert data is not None
+    pilot = _Pilot(models, data, options.max_time, context.child("pilot"))
+    distance = load_plugin("distance", options.distance)()
+    comparison = compare_laws(distance, conditions_of(tuple(models), data), pilot)
+    rng = context.stream.child("resampling").generator()
+    pool = np.hstack([block.draw(_POOL_SIZE, rng) for block in comparison.resamplings])
+    count = 1 if options.relaxation == "lp" else _RESAMPLINGS[comparison.statistics.norm]
+    targets = []
+    for index, model in enumerate(models):
+        refinement = Refinement(
+            pilot.error, partial(pilot.constants, index), options.mesh, options.rho
+        )
+        queries = for_model(model, comparison.queries)
+        relaxation = compile_relaxation(
+            model, queries, comparison.statistics, options.relaxation, refinement
+        )
+        targets.append(
+            Feasibility(model, relaxation, pool, comparison.statistics.block_count, count)
+        )
+    plan = _plan(comparison, pool, options)
+    adapts = options.sampler == "smc" and options.kernel == "fitted" and not options.tolerance
+    if comparison.local and adapts:
+        plan = replace(plan, first_level=pilot.tolerance(targets), guides=pilot.samples)
+    try:
+        samples = run_smc(models, targets, plan, options, context)
+    except NothingAcceptedError:
+        _ = pilot.samples  # The likelihood can name the row or the rate at fault.
+        raise
+    return [
+        with_predictive(
+            _posterior(sample, comparison, options.draws, context.stream),
+            likelihood_for(model, data).predict,
+            data,
+            context,
+        )
+        for model, sample in zip(models, samples, strict=True)
+    ]
 
 
 @dataclass(frozen=True)

@@ -12,14 +12,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from crnlang.errors import RunError, UnsupportedError
+from crnlang.errors import RunError
 from crnlang.inference.population import Target
 from crnlang.inference.proposals import parse_kernel
 from crnlang.inference.protocols import Context, Options
 from crnlang.inference.sampling import PRIOR_LEVEL, Sample, Sampler
 from crnlang.model.network import Model
-from crnlang.model.priors import build_prior
-from crnlang.model.sparse_priors import LinkPrior
 
 _LEAST_STEP = 0.95  # Ties among distances must not stall the schedule.
 _NEGLIGIBLE_SHARE = 1e-4  # Of a model that is no longer worth sampling in full.
@@ -42,22 +40,6 @@ class Plan:
 
 class NothingAcceptedError(RunError):
     """No particle had any weight. A method may know why, and say so instead."""
-
-
-def require_plain_priors(model: Model) -> None:
-    """Refuse a model that this sampler cannot move in."""
-    if model.distance:
-        message = "a `distance` asks for a design search"
-        raise UnsupportedError(message, model.distance.span, help="use `--method sling`")
-    for law in (parameter.prior for parameter in model.fitted):
-        if law and isinstance(build_prior(law), LinkPrior):
-            message = f"a `{law.name}` prior needs moves between topologies"
-            raise UnsupportedError(message, law.span, help="use `--method sling`")
-    if not model.fitted:
-        raise UnsupportedError(
-            f"{model.name} has no parameter to fit",
-            help="give one a prior, as in `param k ~ loguniform(0.01, 100)`",
-        )
 
 
 def run_smc(

@@ -9,8 +9,8 @@ from scipy import stats
 
 import crnlang
 from crnlang.data.loading import observe
+from crnlang.inference.methods import Sling
 from crnlang.inference.protocols import Context, Options
-from crnlang.inference.sling import Sling
 from crnlang.inference.sling.shortcuts import Shortcut
 from crnlang.inference.sling.snapshots import Snapshots
 from crnlang.streams import Stream

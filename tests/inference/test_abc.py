@@ -11,11 +11,11 @@ from scipy import special, stats
 import crnlang
 from crnlang.errors import UnsupportedError
 from crnlang.examples import __path__ as examples
-from crnlang.inference.abc import Abc
 from crnlang.inference.abc.blocks import MAX_BLOCKS, Simulations, label_blocks
 from crnlang.inference.abc.learning import plain_yardstick
 from crnlang.inference.abc.summaries import Recipe
 from crnlang.inference.abc.targets import Nearness
+from crnlang.inference.methods import Abc
 from crnlang.inference.protocols import Context, Options
 from crnlang.inference.sampling import PRIOR_LEVEL
 from crnlang.observations import Observations

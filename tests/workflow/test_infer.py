@@ -11,7 +11,7 @@ import pytest
 
 import crnlang
 from crnlang.errors import UnsupportedError
-from crnlang.inference.exact import Exact
+from crnlang.inference.methods import Exact
 from crnlang.inference.protocols import Options
 from crnlang.streams import Stream
 from crnlang.workflow import console, journal

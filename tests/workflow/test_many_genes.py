@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import crnlang
-from crnlang.inference.exact import Exact
+from crnlang.inference.methods import Exact
 from support.cli import run
 from support.formats import FORMATS, save_as
 from support.tables import birth_death, exact_posterior, follows, poisson_matrix, save_job, steady

@@ -14,12 +14,11 @@ from crnlang.inference.abc.learning import Lesson, learnt_yardstick, plain_yards
 from crnlang.inference.abc.summaries import Recipe
 from crnlang.inference.abc.targets import Nearness, Threshold, Yardstick
 from crnlang.inference.coordinates import Coordinates
-from crnlang.inference.ode_likelihood import require_noise
 from crnlang.inference.population import Target
 from crnlang.inference.predictive import with_predictive
 from crnlang.inference.protocols import Context, Options
 from crnlang.inference.sampling import Sample
-from crnlang.inference.smc import NothingAcceptedError, Plan, require_plain_priors, run_smc
+from crnlang.inference.smc import NothingAcceptedError, Plan, run_smc
 from crnlang.model.constants import constants_for
 from crnlang.model.network import Model
 from crnlang.observations import Observations
@@ -44,26 +43,16 @@ _MOST_ROUNDS = 4
 _LEAST_SUPPORT = 1e-3  # Of a model that the distance is learnt from, against the best.
 
 
-class Abc:
-    def check(self, model: Model, data: Observations | None, options: Options) -> None:
-        require_plain_priors(model)
-        load_plugin("distance", options.distance)
-        random = any(i.law for i in model.inputs) or any(o.noise for o in model.measured)
-        if model.dynamics == "ode" and not random and not options.tolerance:
-            # With nothing random, the tolerance alone would set the posterior's width.
-            for observable in model.measured:
-                require_noise(observable)
-
-    def fit(
-        self, models: Sequence[Model], data: Observations | None, options: Options, context: Context
-    ) -> list[Posterior]:
-        assert data is not None
-        job = _Job(models, data, options, context)
-        try:
-            samples = job.sample()
-        except NothingAcceptedError as error:
-            raise job.first_failure() or error from None
-        return [job.posterior(index, sample) for index, sample in enumerate(samples)]
+def fit(
+    models: Sequence[Model], data: Observations | None, options: Options, context: Context
+) -> list[Posterior]:
+    assert data is not None
+    job = _Job(models, data, options, context)
+    try:
+        samples = job.sample()
+    except NothingAcceptedError as error:
+        raise job.first_failure() or error from None
+    return [job.posterior(index, sample) for index, sample in enumerate(samples)]
 
 
 class _Job:
