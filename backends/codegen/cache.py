@@ -15,8 +15,6 @@ from types import ModuleType
 
 from platformdirs import user_cache_path
 
-from crnlang.backends.codegen import functions
-
 _loading = threading.RLock()
 
 
@@ -30,7 +28,7 @@ def load_module(source: str, helpers: Sequence[ModuleType] = ()) -> ModuleType:
     `helpers` are the modules whose code is compiled into it. Numba does not notice when they
     change, so their text is part of the file's name.
     """
-    texts = (source, *map(_text_of, (functions, *helpers)))
+    texts = (source, *map(_text_of, helpers))
     name = "crnlang_kernel_" + hashlib.sha256("\0".join(texts).encode()).hexdigest()[:32]
     with _loading:
         if name not in sys.modules:

@@ -1,7 +1,7 @@
 """The one printer of expressions as source code.
 
 Its output is straight-line: no branch, so that it runs in vector lanes as well as on numbers. It
-holds slots, numbers and calls to the `functions` module, and never a name from the model.
+holds slots, numbers and calls to `vector_math`, and never a name from the model.
 """
 
 import math

@@ -41,7 +41,7 @@ def solver_error(data: Observations) -> float:
 def likelihood_for(model: Model, data: Observations) -> Likelihood:
     """Raises `UnsupportedError` where there is none, or it is not affordable."""
     if model.dynamics == "ode":
-        from crnlang.inference.ode_likelihood import OdeLikelihood
+        from crnlang.inference.ode.likelihood import OdeLikelihood
 
         return OdeLikelihood(model, data)
     return JumpLikelihood(model, data)

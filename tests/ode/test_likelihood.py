@@ -6,7 +6,8 @@ from scipy import stats
 
 import crnlang
 from crnlang.errors import DataError, UnsupportedError
-from crnlang.inference.ode_likelihood import OdeLikelihood, OdePredictor
+from crnlang.inference.ode.likelihood import OdeLikelihood
+from crnlang.inference.ode.predictions import OdePredictor
 from crnlang.observations import Observations
 from crnlang.streams import Stream
 

@@ -11,7 +11,7 @@ import sympy
 from scipy import stats
 
 import crnlang
-from crnlang.backends.codegen import cache, functions
+from crnlang.backends.codegen import cache
 from crnlang.backends.codegen.hoisting import Hoister
 from crnlang.backends.codegen.printer import Printer, indented
 from crnlang.backends.codegen.vector_math import compile_entry
@@ -41,9 +41,9 @@ def random_expression(rng, leaves, depth=3):
     return BINARY[rng.integers(len(BINARY))](*parts)
 
 
-def in_lanes(lines, table):
+def in_lanes(lines, table, width=8):
     """Runs lines that read and write `w` and `r`, on a table of (group, slot, lane)."""
-    address = compile_entry(f"def step(w, r):\n{indented(lines)}", "vectorised(step, 8, 8)")
+    address = compile_entry(f"def step(w, r):\n{indented(lines)}", f"vectorised(step, {width}, 8)")
     entry = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)(address)
     for group in table:
         entry(group.ctypes.data, group.ctypes.data)
@@ -61,13 +61,11 @@ def test_printed_and_hoisted_expressions_keep_their_values():
     stores = [f"w[{len(inputs) + i}] = {printer.number(e)}" for i, e in enumerate(hoisted)]
     table = np.stack([*inputs, *np.zeros((len(stores), 50, 8))], axis=1)
     vectors = in_lanes(printer.lines + stores, table.copy())
-    plain = dict(vars(functions), w=table[0, :, 0])
-    with np.errstate(all="ignore"):
-        exec("\n".join(printer.lines + stores), plain)
+    plain = in_lanes(printer.lines + stores, table.copy(), width=1)
     for slot, expression in enumerate(expressions, len(inputs)):
         expected = evaluate(expression, {"x": x, "k": k}) + 0 * x
         np.testing.assert_allclose(vectors[:, slot], expected, rtol=1e-9, atol=1e-12)
-        np.testing.assert_allclose(plain["w"][slot], expected[0, 0], rtol=1e-9, atol=1e-12)
+        np.testing.assert_allclose(plain[:, slot, 0], expected[:, 0], rtol=1e-9, atol=1e-12)
 
 
 def test_vector_functions_match_numpy_at_special_values_too():
@@ -98,7 +96,7 @@ def test_a_quotient_under_floor_is_a_true_division():
     hoister = Hoister({"x"})
     printer = Printer({"x": "x", "#0": "k"})
     results = [printer.number(hoister.hoist(sympy.floor(X / by))) for by in (49, K)]
-    values = dict(vars(functions), x=49.0, k=float(evaluate(hoister.constants[0], {"k": 49})))
+    values = {"floor": np.floor, "x": 49.0, "k": float(evaluate(hoister.constants[0], {"k": 49}))}
     exec("\n".join(printer.lines), values)
     assert [values[name] for name in results] == [1, 1]
 

@@ -8,6 +8,7 @@ from crnlang.arrays import Floats, Ints
 from crnlang.backends.simulation.predictor import Predictor
 from crnlang.backends.simulation.protocols import Settings
 from crnlang.backends.threads import slices
+from crnlang.inference.conditions import label_rows
 from crnlang.model.network import Model
 from crnlang.model.structure import is_stationary
 from crnlang.observations import Observations
@@ -38,7 +39,7 @@ def label_blocks(models: Sequence[Model], data: Observations) -> Ints:
             column if count == whole else _bin(column, count)
             for (column, _), count, whole in zip(columns, bins, distinct, strict=True)
         ]
-        labels = label_rows(np.column_stack([np.zeros(len(data)), *binned]))
+        labels, _ = label_rows([np.zeros(len(data)), *binned])
         if labels.max() < MAX_BLOCKS:
             return labels
         bins[int(np.argmax(bins))] //= 2
@@ -46,15 +47,6 @@ def label_blocks(models: Sequence[Model], data: Observations) -> Ints:
 
 def _bin(column: Floats, count: int) -> Ints:
     return np.searchsorted(np.quantile(column, np.arange(1, count) / count), column)
-
-
-def label_rows(table: Floats) -> Ints:
-    """Equal rows get the same number, counting from 0."""
-    labels = np.zeros(len(table), dtype=np.int64)
-    for column in table.T:
-        values, places = np.unique(column, return_inverse=True)
-        labels = np.unique(labels * len(values) + places, return_inverse=True)[1]
-    return labels
 
 
 class Simulations:

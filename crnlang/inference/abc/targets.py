@@ -9,9 +9,10 @@ from functools import partial
 import numpy as np
 
 from crnlang.arrays import Floats, Ints
-from crnlang.inference.abc.blocks import Simulations, label_rows
+from crnlang.inference.abc.blocks import Simulations
 from crnlang.inference.abc.summaries import Basis, Cells
 from crnlang.inference.comparison import Distance, Features
+from crnlang.inference.conditions import label_rows
 from crnlang.observations import Observations
 from crnlang.streams import Stream
 
@@ -147,7 +148,7 @@ class Threshold:
     ) -> None:
         self._simulations = simulations
         self._norm = np.max if distance.norm == "max" else np.sum
-        labels = label_rows(np.column_stack([labels, np.isnan(data.values)]))
+        labels, _ = label_rows([labels, *np.isnan(data.values).T])
         self._rows = np.argsort(labels, kind="stable")
         sizes, self._groups = np.bincount(labels), []
         for end, size in zip(np.cumsum(sizes), sizes, strict=True):

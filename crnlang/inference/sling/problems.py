@@ -11,7 +11,8 @@ from crnlang.backends.ode.design import Design
 from crnlang.backends.ode.solver import LOOSE, TIGHT, Accuracy
 from crnlang.errors import UnsupportedError
 from crnlang.inference.likelihood import likelihood_for
-from crnlang.inference.ode_likelihood import OdeLikelihood, OdePredictor
+from crnlang.inference.ode.likelihood import OdeLikelihood
+from crnlang.inference.ode.predictions import OdePredictor
 from crnlang.inference.protocols import Context, Options
 from crnlang.inference.sling.distance import SquaredErrors, distance_problem, effort_for
 from crnlang.inference.sling.space import Space

@@ -9,6 +9,7 @@ from crnlang.arrays import Floats, Ints
 from crnlang.backends.ode.solver import FITTING, OdeSolver
 from crnlang.backends.threads import map_threads, slices
 from crnlang.errors import UnsupportedError
+from crnlang.inference.conditions import label_rows
 from crnlang.model.constants import by_name, constants_for
 from crnlang.model.evaluation import evaluate
 from crnlang.model.expressions import Expr, names_in
@@ -40,12 +41,12 @@ class OdePredictor:
 
         inputs = {name: v for name, v in data.inputs.items() if name in read | driving}
         known = {"t": np.zeros(len(data)) if data.times is None else data.times, **inputs}
-        firsts, self.conditions = _group(known.values(), len(data))
+        self.conditions, firsts = label_rows(known.values())
         self._known = {name: column[firsts] for name, column in known.items()}
         self._count = len(firsts)
 
         varied = [name for name in inputs if name in driving]
-        firsts, self._runs = _group([self._known[name] for name in varied], self._count)
+        self._runs, firsts = label_rows([np.zeros(self._count), *(self._known[n] for n in varied)])
         self._run_inputs = {model.constant_names.index(n): self._known[n][firsts] for n in varied}
         self._times, self._outputs = _schedule(self._runs, self._known["t"])
         self._products: dict[Expr, tuple[list[Expr], Floats] | None] = {}
@@ -142,13 +143,6 @@ def _refuse_drawn_inputs(model: Model, used: set[str]) -> None:
         if drawn.law and drawn.name in used:
             message = f"`{drawn.name}` is drawn for each cell, so a row has no single prediction"
             raise UnsupportedError(message, drawn.span, "`--method abc` can fit this model")
-
-
-def _group(columns: Iterable[Floats], rows: int) -> tuple[Ints, Ints]:
-    """The first row of each distinct combination of values, and each row's combination."""
-    table = np.column_stack([np.zeros(rows), *columns])
-    _, firsts, groups = np.unique(table, axis=0, return_index=True, return_inverse=True)
-    return firsts, groups.ravel()
 
 
 def _schedule(runs: Ints, times: Floats) -> tuple[Floats, Ints]:

@@ -8,8 +8,8 @@ import numpy as np
 
 from crnlang.arrays import Floats, Ints
 from crnlang.errors import DataError
-from crnlang.inference.ode_noise import NOISES, Noise
-from crnlang.inference.ode_predictions import Evaluator, OdePredictor
+from crnlang.inference.ode.noise import NOISES, Noise
+from crnlang.inference.ode.predictions import Evaluator, OdePredictor
 from crnlang.inference.requirements import require_noise
 from crnlang.model.network import Law, Model
 from crnlang.observations import Observations
@@ -17,8 +17,6 @@ from crnlang.streams import Stream
 
 if TYPE_CHECKING:
     from crnlang.backends.simulation.predictor import Predictor
-
-__all__ = ["OdeLikelihood", "OdePredictor"]
 
 
 @dataclass(frozen=True)
@@ -48,12 +46,8 @@ class OdeLikelihood:
         """NaN where the run failed, or a noise law's arguments are invalid."""
         return self._predictor.map(self._total, particles, workers)
 
-    def residuals(self, particles: Floats, workers: int = 1) -> Floats:
-        """(particle, value), standardised: the values that are present, column after column."""
-        return self._predictor.map(self._residuals, particles, workers)
-
     def both(self, particles: Floats, workers: int = 1) -> tuple[Floats, Floats]:
-        """`log_likelihood` and `residuals`, from one run for each particle."""
+        """The log-likelihood, and (particle, value) standardised residuals, column after column."""
 
         def joined(value_of: Evaluator, count: int) -> Floats:
             return np.column_stack([self._total(value_of, count), self._residuals(value_of, count)])

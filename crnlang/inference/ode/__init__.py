@@ -1,0 +1,1 @@
+"""The likelihood of a deterministic model: rate equations, or a regression."""
