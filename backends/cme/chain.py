@@ -1,14 +1,15 @@
 """The part of a network that can affect some species, as a jump process in arrays."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from crnlang.arrays import Bools, Ints
-from crnlang.model.expressions import names_in, symbol
+from crnlang.model.expressions import names_in
 from crnlang.model.network import Model, Reaction
+from crnlang.model.structure import before_start
 
 
 @dataclass(frozen=True)
@@ -33,15 +34,10 @@ class Chain:
         """(reaction, species): the least amounts at which each reaction can fire."""
         return np.maximum(self.orders, -self.changes)
 
-    def is_affine_in(self, species: Iterable[str]) -> bool:
-        """Whether every propensity is a constant plus multiples of these species."""
-        variables = {symbol(name) for name in species}
-        return not any(
-            reaction.propensity.diff(variable).free_symbols & variables
-            or (reaction.rate.has(variable) and not reaction.rate.is_polynomial(variable))
-            for reaction in self.reactions
-            for variable in variables
-        )
+    @cached_property
+    def reach(self) -> Ints:
+        """(species,): its largest jump, or 1."""
+        return np.asarray(np.abs(self.changes).max(axis=0, initial=1))
 
     def is_branching_in(self, chosen: Bools) -> bool:
         """Whether each molecule of these species acts alone, and on none but these species."""
@@ -56,6 +52,10 @@ class Chain:
     def _table(self, rows: list[dict[str, int]]) -> Ints:
         entries = [[row.get(name, 0) for name in self.species] for row in rows]
         return np.array(entries, dtype=np.int64).reshape(len(rows), len(self.species))
+
+
+def reactions_before_start(model: Model) -> list[Reaction]:
+    return [replace(reaction, rate=before_start(reaction.rate)) for reaction in model.reactions]
 
 
 def chain_for(model: Model, reactions: Sequence[Reaction], wanted: Iterable[str]) -> Chain:

@@ -23,8 +23,8 @@ class Cone:
     def __init__(self, laws: SteadyLaws, hidden_caps: Ints) -> None:
         """Observed species are cut at twice their largest outcome, as published."""
         self._laws = laws
-        reach = np.abs(laws.chain.changes).max(axis=0, initial=1)
-        caps = np.maximum(2 * laws.largest_outcomes(), np.maximum(sum(laws.start), 2 * reach))
+        least = np.maximum(sum(laws.start), 2 * laws.chain.reach)
+        caps = np.maximum(2 * laws.largest_outcomes(), least)
         caps = np.where(laws.observed, caps, hidden_caps).astype(np.int64)
         self.truncation = laws.truncation(tuple(caps.tolist()))
         self.space = space = self.truncation.space

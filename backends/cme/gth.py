@@ -76,38 +76,43 @@ def factor(
 def long_run_sums(
     rates: Entries, pattern: Pattern, start: int, sums: Entries, coefficients: Floats, out: Floats
 ) -> None:
-    """`out[group] = law @ sums`, for the long-run law from `start`. `out` must be zero."""
+    """`out[group, 0] = law @ sums`, for the long-run law from `start`. `out` must be zero.
+
+    Where `out` has room, `out[group, 1]` is the same for a start spread over all the states.
+    """
     size = len(rates.starts) - 1
     lower_starts, lower_columns, upper_starts, upper_columns = pattern
     lower, upper = np.empty((len(lower_columns), LANES)), np.empty((len(upper_columns), LANES))
     scratch = np.zeros((4, size + 1, LANES))
     inverse, times = scratch[1], scratch[3]
     for group in range(len(coefficients)):
-        own, result = coefficients[group], out[group]
+        own = coefficients[group]
         factor(rates, pattern, own, lower, upper, scratch)
-        store(times, start, fill(1.0))
-        for i in range(start, size):
-            time = load(times, i) * load(inverse, i)
-            store(times, i, time)
-            for entry in range(upper_starts[i], upper_starts[i + 1]):
-                j = upper_columns[entry]
-                store(times, j, load(times, j) + time * load(upper, entry))
-        total = fill(0.0)
-        for i in range(size - 1, -1, -1):
-            time = load(times, i)
-            store(times, i, fill(0.0))
-            total += time
-            for entry in range(lower_starts[i], lower_starts[i + 1]):
-                k = lower_columns[entry]
-                store(times, k, load(times, k) + time * load(lower, entry))
-            for entry in range(sums.starts[i], sums.starts[i + 1]):
-                weight = fill(sums.factors[entry]) * load(own, sums.slots[entry])
-                store(
-                    result, sums.columns[entry], load(result, sums.columns[entry]) + time * weight
-                )
-        scale = fill(1.0) / total
-        for column in range(len(result)):
-            store(result, column, load(result, column) * scale)
+        for spread in range(out.shape[1]):
+            first, result = 0 if spread else start, out[group, spread]
+            for i in range(first, size if spread else start + 1):
+                store(times, i, fill(1.0))
+            for i in range(first, size):
+                time = load(times, i) * load(inverse, i)
+                store(times, i, time)
+                for entry in range(upper_starts[i], upper_starts[i + 1]):
+                    j = upper_columns[entry]
+                    store(times, j, load(times, j) + time * load(upper, entry))
+            total = fill(0.0)
+            for i in range(size - 1, -1, -1):
+                time = load(times, i)
+                store(times, i, fill(0.0))
+                total += time
+                for entry in range(lower_starts[i], lower_starts[i + 1]):
+                    k = lower_columns[entry]
+                    store(times, k, load(times, k) + time * load(lower, entry))
+                for entry in range(sums.starts[i], sums.starts[i + 1]):
+                    weight = fill(sums.factors[entry]) * load(own, sums.slots[entry])
+                    column = sums.columns[entry]
+                    store(result, column, load(result, column) + time * weight)
+            scale = fill(1.0) / total
+            for column in range(len(result)):
+                store(result, column, load(result, column) * scale)
 
 
 @kernel

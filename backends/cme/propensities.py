@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from crnlang.arrays import Floats, Ints
+from crnlang.arrays import Bools, Floats, Ints
 from crnlang.backends.cme.states import StateSpace
 from crnlang.model.evaluation import evaluate
 from crnlang.model.expressions import Expr, names_in
@@ -63,6 +63,13 @@ class Propensities:
             top = coefficients[:, rate.slots].max(axis=1, initial=0.0)
             slowest = np.minimum(slowest, np.where(top > 0, top, np.inf))
         return slowest
+
+
+def clear_invalid(coefficients: Floats) -> Bools:
+    """Zero those that are negative or not finite, and say which they were."""
+    invalid = ~((coefficients >= 0) & (coefficients < np.inf))
+    coefficients[invalid] = 0
+    return invalid
 
 
 def columns_of(model: Model, constants: Floats) -> dict[str, Floats]:

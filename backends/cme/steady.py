@@ -2,33 +2,26 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property, lru_cache
 
 import numpy as np
 
 from crnlang.arrays import Bools, Floats, Ints
-from crnlang.backends.cme.chain import Chain, chain_for
-from crnlang.backends.cme.elimination import Entries
+from crnlang.backends.cme.chain import Chain, chain_for, reactions_before_start
 from crnlang.backends.cme.outcomes import known_values, match_rows, observed_expressions, shown_by
-from crnlang.backends.cme.propensities import UNIT_SLOT, columns_of
+from crnlang.backends.cme.propensities import clear_invalid, columns_of
 from crnlang.backends.cme.protocols import HOPELESS, Query
 from crnlang.backends.cme.states import too_large
-from crnlang.backends.cme.truncation import Terms, Truncation, truncate
-from crnlang.backends.threads import map_threads, slices
+from crnlang.backends.cme.truncation import Caps, Readout, Truncation, truncate
 from crnlang.errors import ModelError, UnsupportedError
 from crnlang.model.constants import with_inputs
 from crnlang.model.evaluation import evaluate
 from crnlang.model.expressions import names_in
-from crnlang.model.network import Model, Reaction
-from crnlang.model.structure import before_start
+from crnlang.model.network import Model
 
 MAX_OPERATIONS = 3e7  # For one particle at the first truncation: some 10 ms.
-_CHEAP_OPERATIONS = 4e4  # A truncation that costs little, however needless it is.
 _LEAST_CAP = 12
 _FIRST_REFINED = 8  # Where no particle has converged, the best few set the bar for the rest.
-
-Caps = tuple[int, ...]
 
 
 class SteadyLaws:
@@ -40,13 +33,13 @@ class SteadyLaws:
         self._known = known_values(model, self.inputs) | {"t": 0.0}
         self._expressions = [observed_expressions(model, query.observables) for query in queries]
         wanted = {name for some in self._expressions for e in some for name in names_in(e)}
-        self.chain = _stationary_chain(model, frozenset(wanted))
+        self.chain = stationary_chain(model, frozenset(wanted))
         self.observed: Bools = np.array([name in wanted for name in self.chain.species], dtype=bool)
         self.start = initial_state(model, self.chain.species, self._known)
         self._width = sum(len(query.outcomes) for query in queries)
         counts = [query.counts for query in queries if query.counts is not None]
         self._counts = np.concatenate(counts) if len(counts) == len(queries) else None
-        self._sums: dict[Caps, Entries] = {}
+        self._readouts: dict[Caps, Readout] = {}
         self._affordable: dict[Caps, bool] = {}
         self._most_states = 0
         self.first_caps = self._choose_first_caps()
@@ -86,7 +79,7 @@ class SteadyLaws:
         while len(pending):
             for shared, rows in _by_caps(caps, pending).items():
                 if self._can_afford(shared):
-                    laws[rows], lost = self._solve_at(shared, constants[rows], workers)
+                    laws[rows], lost = self._solve_at(shared, constants[rows], error, workers)
                     overflowing[rows] = lost > error
                 else:
                     laws[rows], overflowing[rows] = np.nan, False
@@ -121,32 +114,23 @@ class SteadyLaws:
         space = truncation.space
         columns = columns_of(self.model, with_inputs(self.model, constants, self.inputs))
         rates = truncation.propensities.coefficients(columns, 1)[0, truncation.propensities.slots]
-        jump = int(np.argmax(_invalid(rates)))
+        jump = int(np.argmax(clear_invalid(rates.copy())))
         amounts = zip(self.chain.species, space.states[space.sources[jump]], strict=True)
         state = ", ".join(f"{name} = {amount}" for name, amount in amounts)
-        line = next(
-            r for r in _stationary(self.model) if r == space.chain.reactions[space.reactions[jump]]
-        )
-        return ModelError(f"this reaction's rate is {rates[jump]:g} at {state}", line.span)
+        reaction = space.chain.reactions[space.reactions[jump]]
+        # The cached chain may be that of an equal model, from another file.
+        span = next(r.span for r in reactions_before_start(self.model) if r == reaction)
+        return ModelError(f"this reaction's rate is {rates[jump]:g} at {state}", span)
 
     def _choose_first_caps(self) -> Caps:
-        reach = np.abs(self.chain.changes).max(axis=0, initial=1)
         # Conserved species can gather all that the start holds; their caps then never bind.
-        least = np.maximum(2.5 * self.largest_outcomes(), sum(self.start)) + reach
+        least = np.maximum(2.5 * self.largest_outcomes(), sum(self.start)) + self.chain.reach
         # Rounded up to a power of sqrt(2), so that genes share truncations.
         steps = np.ceil(2 * np.log2(np.maximum(least / _LEAST_CAP, 1)))
         caps = tuple(int(min(_LEAST_CAP * 2 ** (step / 2), 2**40)) for step in steps)
         first = self.truncation(caps)
         if first.operations > MAX_OPERATIONS:
             raise too_large(self.chain, first.space.caps, first.capped, len(first.space))
-        if _is_affine(self.chain, tuple(first.capped)):
-            return caps
-        # Feedback can hide a second mode behind a valley, where no flux at the cap reveals it.
-        while self.truncation(caps).operations < _CHEAP_OPERATIONS:
-            wider = tuple(int(cap) for cap in caps * (1 + self.truncation(caps).capped))
-            if wider == caps or not self._can_afford(wider):
-                break
-            caps = wider
         return caps
 
     def _can_afford(self, caps: Caps) -> bool:
@@ -159,42 +143,18 @@ class SteadyLaws:
                 self._affordable[caps] = False
         return self._affordable[caps]
 
-    def _sums_at(self, caps: Caps) -> Entries:
-        """The outcomes' probabilities, and after them the flux at each species' cap."""
-        if caps not in self._sums:
-            truncation = self.truncation(caps)
-            overflow = truncation.overflow_terms
-            parts, offset = [replace(overflow, columns=overflow.columns + self._width)], 0
-            columns = self.outcome_columns(truncation.space.states)
-            for query, places in zip(self.queries, columns, strict=True):
-                states = np.flatnonzero(places >= 0)
-                slots = np.full(len(states), UNIT_SLOT)
-                parts.append(Terms(states, places[states] + offset, slots, np.ones(len(states))))
-                offset += len(query.outcomes)
-            self._sums[caps] = truncation.sums(*parts)
-        return self._sums[caps]
-
-    def _solve_at(self, caps: Caps, constants: Floats, workers: int) -> tuple[Floats, Floats]:
-        """The probabilities, and a generous estimate of the mass beyond each cap."""
-        truncation, sums = self.truncation(caps), self._sums_at(caps)
-        propensities = truncation.propensities
+    def _solve_at(
+        self, caps: Caps, constants: Floats, error: float, workers: int
+    ) -> tuple[Floats, Floats]:
+        truncation = self.truncation(caps)
         self._most_states = max(self._most_states, len(truncation.space))
-
-        def solve_batch(batch: slice) -> Floats:
-            rows = constants[batch]
-            coefficients = propensities.coefficients(columns_of(self.model, rows), len(rows))
-            invalid = _invalid(coefficients)
-            coefficients[invalid] = 0.0
-            result = truncation.expectations(coefficients, sums, self._width + len(caps))
-            # What passes a cap stays beyond it no longer than the slowest reaction takes.
-            result[:, self._width :] /= propensities.slowest_rates(coefficients)[:, None]
-            if invalid.any():
-                result[_meets(truncation, coefficients, invalid)] = np.nan
-            return result
-
-        batches = slices(len(constants), truncation.batch_size)
-        result = np.concatenate(map_threads(solve_batch, batches, workers))
-        return result[:, : self._width], result[:, self._width :]
+        if caps not in self._readouts:
+            places = np.array(self.outcome_columns(truncation.space.states))
+            queries, states = np.nonzero(places >= 0)
+            firsts = np.cumsum([0, *(len(query.outcomes) for query in self.queries)])
+            columns = firsts[queries] + places[queries, states]
+            self._readouts[caps] = truncation.readout(states, columns, self._width)
+        return truncation.long_run(self.model, constants, self._readouts[caps], error, workers)
 
     def _caps_to_double(self, laws: Floats, overflowing: Bools) -> Bools:
         """(particle, species): where a cap binds, unless the data has ruled the particle out.
@@ -225,31 +185,9 @@ def _by_caps(caps: Ints, rows: Ints) -> dict[Caps, Ints]:
     return {own: np.array(members) for own, members in groups.items()}
 
 
-def _invalid(rates: Floats) -> Bools:
-    return ~((rates >= 0) & (rates < np.inf))
-
-
-def _meets(truncation: Truncation, coefficients: Floats, invalid: Bools) -> Bools:
-    """Whether each particle can reach an invalid rate: `k * (10 - X)` is fine if X stops at 10."""
-    space, propensities = truncation.space, truncation.propensities
-    flags = propensities.slots + propensities.slot_count
-    terms = Terms(space.sources, np.zeros_like(flags), flags, np.ones(len(flags)))
-    both = np.hstack([coefficients, invalid])
-    return truncation.expectations(both, truncation.sums(terms), 1)[:, 0] > 0
-
-
-def _stationary(model: Model) -> list[Reaction]:
-    return [replace(reaction, rate=before_start(reaction.rate)) for reaction in model.reactions]
-
-
 @lru_cache(maxsize=64)
-def _stationary_chain(model: Model, wanted: frozenset[str]) -> Chain:
-    return chain_for(model, _stationary(model), wanted)
-
-
-@lru_cache(maxsize=64)
-def _is_affine(chain: Chain, capped: tuple[bool, ...]) -> bool:
-    return chain.is_affine_in(name for name, on in zip(chain.species, capped, strict=True) if on)
+def stationary_chain(model: Model, wanted: frozenset[str]) -> Chain:
+    return chain_for(model, reactions_before_start(model), wanted)
 
 
 def initial_state(model: Model, species: Sequence[str], known: Mapping[str, float]) -> Caps:

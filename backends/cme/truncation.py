@@ -1,7 +1,7 @@
 """One truncation of a stationary chain, ready to solve for any rates."""
 
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,13 +9,28 @@ from crnlang.arrays import Bools, Floats, Ints
 from crnlang.backends.cme.chain import Chain
 from crnlang.backends.cme.elimination import Entries, Fill, Pattern, dissection_order, entries
 from crnlang.backends.cme.gth import into_lanes, long_run_sums, out_of_lanes
-from crnlang.backends.cme.propensities import Propensities
+from crnlang.backends.cme.modes import Descent
+from crnlang.backends.cme.propensities import UNIT_SLOT, Propensities, clear_invalid, columns_of
 from crnlang.backends.cme.states import StateSpace, enumerate_states, too_large
+from crnlang.backends.cme.valleys import law_across_valleys
 from crnlang.backends.lanes import LANES
+from crnlang.backends.threads import map_threads, slices
+from crnlang.model.constants import by_name
+from crnlang.model.network import Model
 
 MAX_FILL = 3_000_000  # Entries in one factor; the two take 128 bytes an entry in each thread.
 _BATCH_VALUES = 1 << 19  # Coefficients held at once: few enough to stay in the processor's cache.
 _BATCH_OPERATIONS = 2e7  # Enough work to be worth a thread.
+_FEW = 4  # Copies of a species that cannot by itself dig a valley, such as a promoter.
+
+Caps = tuple[int, ...]
+
+
+class Readout(NamedTuple):
+    """Sums over a law: `width` probabilities, and after them the flux at each species' cap."""
+
+    sums: Entries
+    width: int
 
 
 class Truncation:
@@ -24,8 +39,7 @@ class Truncation:
     def __init__(self, space: StateSpace) -> None:
         self.space = space
         self.propensities = Propensities(space)
-        self.reach = np.abs(space.chain.changes).max(axis=0, initial=1)
-        self.ranks = ranks_of(dissection_order(space.states, self.reach))
+        self.ranks = ranks_of(dissection_order(space.states, space.chain.reach))
         self._inside = np.flatnonzero(space.targets >= 0)
         self._rows = self.ranks[space.sources[self._inside]]
         self._columns = self.ranks[space.targets[self._inside]]
@@ -49,36 +63,87 @@ class Truncation:
         )
         return LANES * max(1, int(most) // LANES)
 
-    @cached_property
-    def overflow_terms(self) -> "Terms":
-        """The rate of attempts to pass each species' cap, in that species' column."""
-        jumps, species = np.nonzero(self.space.overflows())
-        leaving = np.flatnonzero(self.space.targets < 0)[jumps]
-        slots, factors = self.propensities.slots[leaving], self.propensities.factors[leaving]
-        return Terms(self.space.sources[leaving], species, slots, factors)
-
-    def sums(self, *parts: "Terms") -> Entries:
-        states, columns, slots, factors = (
-            np.concatenate(field) for field in zip(*(vars(p).values() for p in parts), strict=True)
+    def readout(self, states: Ints, columns: Ints, width: int) -> Readout:
+        """Adds the probability of each of these states to its column."""
+        space, propensities = self.space, self.propensities
+        jumps, species = np.nonzero(space.overflows())
+        leaving = np.flatnonzero(space.targets < 0)[jumps]
+        sums = entries(
+            len(space),
+            self.ranks[np.append(states, space.sources[leaving])],
+            np.append(columns, width + species),
+            np.append(np.full(len(states), UNIT_SLOT), propensities.slots[leaving]),
+            np.append(np.ones(len(states)), propensities.factors[leaving]),
         )
-        return entries(len(self.space), self.ranks[states], columns, slots, factors)
+        return Readout(sums, width)
 
-    def expectations(self, coefficients: Floats, sums: Entries, columns: int) -> Floats:
-        """(particle, column): each column of `sums`, averaged over the long-run law."""
+    @cached_property
+    def every_state(self) -> Readout:
+        states = np.arange(len(self.space))
+        return self.readout(states, states, len(states))
+
+    def long_run(
+        self, model: Model, constants: Floats, readout: Readout, error: float, workers: int = 1
+    ) -> tuple[Floats, Floats]:
+        """(particle, column) probabilities, NaN where an invalid rate is reached; and (particle,
+        species) a generous estimate of the mass beyond each cap.
+
+        Far modes are sought only where the flux leaves that mass below `error`.
+        """
+        batches = slices(len(constants), self.batch_size)
+        parts = map_threads(lambda b: self._solve(model, constants[b], readout), batches, workers)
+        laws, beyond = np.hsplit(np.concatenate(parts), [readout.width])
+        calm = (beyond <= error).all(axis=1)
+        if not self._is_linear and self.capped.any() and calm.any():
+            beyond[calm] += self._descent.beyond(by_name(model, constants[calm]), int(calm.sum()))
+        return laws, beyond
+
+    @cached_property
+    def _is_linear(self) -> bool:
+        """Whether the species that can be many act alone, so that their law has no valley."""
+        space = self.space
+        return space.chain.is_branching_in(self.capped | (space.states.max(axis=0) > _FEW))
+
+    @cached_property
+    def _descent(self) -> Descent:
+        return Descent(self.space.chain, self.space.states[0], self.space.caps, self.capped)
+
+    def _solve(self, model: Model, constants: Floats, readout: Readout) -> Floats:
+        propensities, (sums, width) = self.propensities, readout
+        coefficients = propensities.coefficients(columns_of(model, constants), len(constants))
+        invalid = clear_invalid(coefficients)
+        columns = width + len(self.space.caps)
+        found = self._sum(coefficients, sums, columns, spread=not self._is_linear)
+        result = found[:, 0]
+        if not self._is_linear:
+            # A law that remembers its start has a valley that takes longer to cross than the leak.
+            alike = np.isclose(found[:, 1, :width], result[:, :width], rtol=1e-6, atol=1e-100)
+            for row in np.flatnonzero(~alike.all(axis=1)):
+                result[row] = self._sum_across_valleys(coefficients[row], sums, columns)
+        # What passes a cap stays beyond it no longer than the slowest reaction takes.
+        result[:, width:] /= propensities.slowest_rates(coefficients)[:, None]
+        if invalid.any():
+            result[self._meets(coefficients, invalid)] = np.nan
+        return result
+
+    def _sum(self, coefficients: Floats, sums: Entries, columns: int, spread: bool) -> Floats:
+        """(particle, start, column): see `long_run_sums`."""
         groups = into_lanes(coefficients)
-        out = np.zeros((len(groups), columns, LANES))
+        out = np.zeros((len(groups), 1 + spread, columns, LANES))
         long_run_sums(*self.system, int(self.ranks[0]), sums, groups, out)
         return out_of_lanes(out, len(coefficients))
 
+    def _sum_across_valleys(self, coefficients: Floats, sums: Entries, columns: int) -> Floats:
+        law = law_across_valleys(*self.system, int(self.ranks[0]), coefficients)
+        terms = np.repeat(law, np.diff(sums.starts)) * sums.factors * coefficients[sums.slots]
+        return np.bincount(sums.columns, terms, columns).astype(np.float64)
 
-@dataclass(frozen=True)
-class Terms:
-    """Terms `probability[state] * factor * coefficient[slot]`, each added to a column."""
-
-    states: Ints
-    columns: Ints
-    slots: Ints
-    factors: Floats
+    def _meets(self, coefficients: Floats, invalid: Bools) -> Bools:
+        """Whether each particle reaches an invalid rate: `k * (9 - X)` is fine if X stops at 9."""
+        flags = self.propensities.slots + self.propensities.slot_count
+        sources = self.ranks[self.space.sources]
+        sums = entries(len(self.space), sources, np.zeros_like(flags), flags, np.ones(len(flags)))
+        return self._sum(np.hstack([coefficients, invalid]), sums, 1, spread=False)[:, 0, 0] > 0
 
 
 def ranks_of(order: Ints) -> Ints:
@@ -88,7 +153,7 @@ def ranks_of(order: Ints) -> Ints:
 
 
 @lru_cache(maxsize=48)
-def truncate(chain: Chain, start: tuple[int, ...], caps: tuple[int, ...]) -> Truncation:
+def truncate(chain: Chain, start: Caps, caps: Caps) -> Truncation:
     """Cached, so that the genes of one run share their truncations."""
     starts = np.array([start], dtype=np.int64)
     return Truncation(enumerate_states(chain, starts, np.array(caps, dtype=np.int64)))

@@ -8,11 +8,8 @@ import numpy as np
 from sympy import Integer
 
 from crnlang.arrays import Bools, Floats, Ints
-from crnlang.backends.cme.elimination import Entries
-from crnlang.backends.cme.propensities import UNIT_SLOT, columns_of
 from crnlang.backends.cme.protocols import Query
 from crnlang.backends.cme.steady import SteadyLaws
-from crnlang.backends.cme.truncation import Terms, Truncation
 from crnlang.backends.simulation.ensemble import Ensemble
 from crnlang.backends.threads import slices
 from crnlang.errors import UnsupportedError
@@ -117,7 +114,10 @@ def _solve(
             continue
         for batch in slices(len(waiting), max(8, _PROBABILITIES_AT_ONCE // len(truncation.space))):
             own = waiting[batch]
-            law, overflowing = _laws_on(truncation, laws.model, constants[own])
+            law, lost = truncation.long_run(
+                laws.model, constants[own], truncation.every_state, _ERROR
+            )
+            overflowing = lost > _ERROR
             sound = ~np.isnan(law).any(axis=1)
             fits = sound & ~overflowing.any(axis=1)
             if fits.any():
@@ -125,28 +125,6 @@ def _solve(
             grown = np.array(caps) * (1 + overflowing[sound & ~fits])
             for case, wider in zip(own[sound & ~fits].tolist(), grown.tolist(), strict=True):
                 pending.setdefault(tuple(wider), []).append(case)
-
-
-def _laws_on(truncation: Truncation, model: Model, constants: Floats) -> tuple[Floats, Bools]:
-    """(case, state), NaN where an invalid rate is reached; and the species whose caps bind."""
-    space, propensities, size = truncation.space, truncation.propensities, len(truncation.space)
-    rates = propensities.coefficients(columns_of(model, constants), len(constants))
-    invalid = ~((rates >= 0) & (rates < np.inf))
-    rates[invalid] = 0
-    table = truncation.expectations(rates, _sums(truncation), size + len(space.caps))
-    law = table[:, :size]
-    for case in np.flatnonzero(invalid.any(axis=1)):
-        if law[case, space.sources[invalid[case, propensities.slots]]].any():
-            law[case] = np.nan
-    return law, table[:, size:] / propensities.slowest_rates(rates)[:, None] > _ERROR
-
-
-@lru_cache(maxsize=16)
-def _sums(truncation: Truncation) -> Entries:
-    """Each state's probability, and after them the flux at each species' cap."""
-    every, overflow = np.arange(len(truncation.space)), truncation.overflow_terms
-    states = Terms(every, every, np.full_like(every, UNIT_SLOT), np.ones(len(every)))
-    return truncation.sums(states, replace(overflow, columns=overflow.columns + len(every)))
 
 
 @kernel

@@ -56,13 +56,73 @@ def test_the_truncation_covers_a_mode_far_above_the_data(rate):
     assert found.sum() < 0.51  # Renormalising over a short truncation would give nearly 1.
 
 
-def test_feedback_cannot_hide_a_mode_behind_a_valley():
-    model = steady("species X; 0 => X @ 1 + 400 * hill(X, 90, 6); X -> 0 @ 1")
-    n = np.arange(1.0, 900)
-    births = 1 + 400 * (n - 1) ** 6 / (90.0**6 + (n - 1) ** 6)
-    exact = special.softmax(np.append(0, np.cumsum(np.log(births / n))))
-    assert exact[:40].sum() < 1e-6
-    assert law(model, range(5), 1e-4) == pytest.approx(exact[:5], rel=1e-6, abs=0)
+def one_step_law(births, deaths):
+    """Detailed balance, given the rates up from 0, 1, ... and down from 1, 2, ..."""
+    return special.softmax(np.append(0, np.cumsum(np.log(births / deaths))))
+
+
+def self_activation(most, half):
+    n = np.arange(2.0 * most)
+    text = f"species X; 0 => X @ 1 + {most} * hill(X, {half}, 6); X -> 0 @ 1"
+    return text, one_step_law(1 + most * n**6 / (half**6.0 + n**6), n + 1)
+
+
+def schloegl(volume, feed):
+    n, a, b = np.arange(1500.0 * volume), 0.03 / volume, 1e-4 / volume**2
+    text = f"species X; 2 X <-> 3 X @ {a}, {b}; 0 <-> X @ {feed * volume}, 3.5"
+    return text, one_step_law(
+        feed * volume + a * n * (n - 1) / 2, (n + 1) * (3.5 + b * n * (n - 1) / 6)
+    )
+
+
+@pytest.mark.parametrize(
+    ("network", "far"),
+    [
+        (self_activation(400, 90), True),
+        (self_activation(20_000, 3000), True),  # Its valley is 10^-3800 deep.
+        (self_activation(20_000, 6000), False),
+        (schloegl(1, 200), True),
+        (schloegl(60, 215), True),
+        (schloegl(60, 185), False),
+    ],
+)
+def test_feedback_cannot_hide_a_mode_behind_a_valley(network, far):
+    text, exact = network
+    assert (exact[len(exact) // 6 :].sum() > 0.4) == far
+    outcomes, found = whole_law(model := steady(text), values_of(model)[0], 0.0)
+    assert found.sum() == pytest.approx(1, abs=1e-6)
+    assert found == pytest.approx(exact[outcomes[:, 0].astype(int)], rel=1e-5, abs=1e-12)
+
+
+# Y only follows X, so X has the law of a single species.
+FOLLOWED = "; species Y; X -> X + Y @ 0.01; Y -> 0 @ 1; observe x = X; observe y = Y"
+
+
+def test_a_far_mode_of_two_species_takes_the_mass_from_the_data():
+    text, exact = self_activation(900, 200)
+    found = law(steady(text + FOLLOWED), box([3, 5]), 1e-4).reshape(4, 6).sum(axis=1)
+    assert exact[:4].sum() < 1e-19
+    assert found == pytest.approx(exact[:4], rel=1e-3, abs=0)
+
+
+def test_a_time_course_starts_from_a_far_mode():
+    text, exact = self_activation(900, 200)
+    model = steady(text + "; X -> 0 @ piecewise(0, 0: 1e-9)")
+    found = crnlang.simulate(model, engine="cme", times=0.01)
+    assert found.probability @ found.X == pytest.approx(exact @ np.arange(len(exact)), rel=1e-5)
+
+
+def test_a_far_mode_behind_a_promoter_and_a_conservation_law():
+    # The bound promoter is as rare as hill(X, 100, 3), and switches fast enough to average.
+    model = steady(
+        "species Off = 1, On, X; Off + 3 X -> On + 3 X @ 6; On -> Off @ 1e6; 0 -> X @ 1; "
+        "On -> On + X @ 400; X -> 0 @ 1; observe n = X"
+    )
+    n = np.arange(1600.0)
+    ways = n * (n - 1) * (n - 2)
+    exact = one_step_law(1 + 400 * ways / (1e6 + ways), n + 1)
+    assert exact[:3].sum() < 1e-30
+    assert np.log(law(model, range(3), 1e-4)) == pytest.approx(np.log(exact[:3]), abs=0.3)
 
 
 def test_a_fast_promoter_gives_geometric_bursts():

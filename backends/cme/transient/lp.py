@@ -6,6 +6,7 @@ over that interval with the weight exp(-rho t), where t counts from the interval
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 from itertools import pairwise
 
@@ -14,12 +15,12 @@ from scipy import sparse, special
 from scipy.sparse.csgraph import breadth_first_order
 
 from crnlang.arrays import Floats
+from crnlang.backends.cme.chain import Chain, reactions_before_start
 from crnlang.backends.cme.lp import Polytope
 from crnlang.backends.cme.propensities import Propensities, columns_of
 from crnlang.backends.cme.protocols import Query
 from crnlang.backends.cme.statistics import Refinement
 from crnlang.backends.cme.transient.projection import ProjectionLaws, first_caps
-from crnlang.backends.cme.transient.propagation import propensities_before_start
 from crnlang.backends.cme.transient.reduction import reduce_model
 from crnlang.backends.cme.transient.space import Space, largest_outcomes, start_of
 from crnlang.backends.cme.transient.timeline import NO_EVENT, Timeline
@@ -58,7 +59,7 @@ class TransientConstraints:
             laws = course.constrain(program, constants)
             if laws is None:
                 return None
-            readouts.update(zip(places, zip(laws, course.space.readouts, strict=True), strict=True))
+            readouts.update(zip(places, zip(laws, course.readouts, strict=True), strict=True))
         return program.finish([readouts[place] for place in sorted(readouts)])
 
 
@@ -110,6 +111,7 @@ class _Course:
             message = "the LP needs rates that are constant between switching times"
             raise UnsupportedError(message, reaction.span, "use `--relaxation tight`")
         self.space = _published_space(model, queries, refinement)
+        self.readouts = self.space.readouts(queries)
         self._identity = Matrix(sparse.eye_array(len(self.space)))
         boundary = self.space.jumps.boundary()
         self._balanced = self._identity[np.flatnonzero(~boundary)]
@@ -120,7 +122,8 @@ class _Course:
             largest_outcomes(model, queries) >= 0
         )
         self._interior = self._identity[np.flatnonzero(~(boundary & near.any(axis=1)))]
-        self._before = propensities_before_start(self.space)
+        before = Chain(model.species_names, tuple(reactions_before_start(model)))
+        self._before = Propensities(replace(self.space.jumps, chain=before))
 
     def constrain(self, program: _Program, constants: Floats) -> list[int] | None:
         """Add this course's variables and rows. Returns the law that each query reads."""
@@ -223,10 +226,10 @@ def _published_space(model: Model, queries: Sequence[Query], refinement: Refinem
     largest, caps = largest_outcomes(model, queries), np.array(first_caps(model, queries))
     hidden, start = largest < 0, start_of(model, queries)
     caps[~hidden] = np.maximum(2 * largest, max(sum(start), 2))[~hidden]
-    space = Space(model, queries, caps.tolist())
+    space = Space(model, queries[0].inputs, caps.tolist())
     if space.jumps.overflows()[:, hidden].any():
         typical = with_inputs(model, refinement.typical(), queries[0].inputs)
         needed = ProjectionLaws(model, queries).solve(typical, refinement.error)[1]
         caps[hidden] = np.quantile(needed, 0.9, axis=0)[hidden]
-        space = Space(model, queries, caps.tolist())
+        space = Space(model, queries[0].inputs, caps.tolist())
     return space

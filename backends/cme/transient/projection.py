@@ -10,6 +10,7 @@ from crnlang.backends.cme.states import MAX_STATES
 from crnlang.backends.cme.transient.propagation import Propagator
 from crnlang.backends.cme.transient.refinement import Goal
 from crnlang.backends.cme.transient.space import Space, largest_outcomes, start_of
+from crnlang.backends.cme.truncation import Caps
 from crnlang.backends.lanes import LANES
 from crnlang.backends.threads import map_threads, slices
 from crnlang.errors import UnsupportedError
@@ -21,8 +22,6 @@ _LEAST_CAP = 12
 _LEAST_RESOLVED = 1e-20  # Rarer outcomes do not make a truncation grow.
 _BARE = 1e-6
 _BATCH_STATES = 1 << 17
-
-Caps = tuple[int, ...]
 
 
 def first_caps(model: Model, queries: Sequence[Query]) -> Caps:
@@ -39,7 +38,7 @@ class ProjectionLaws:
         self._observed = largest_outcomes(model, queries) >= 0
         self._first_caps = first_caps(model, queries)
         limit = MAX_STATES if queries[0].counts is None else MAX_FITTED_STATES
-        first = Propagator(Space(model, queries, self._first_caps, limit), queries)
+        first = Propagator(Space(model, queries[0].inputs, self._first_caps, limit), queries)
         self._propagators: dict[Caps, Propagator | None] = {self._first_caps: first}
 
     def probabilities(self, constants: Floats, error: float, workers: int = 1) -> Floats:
@@ -83,7 +82,7 @@ class ProjectionLaws:
     def _propagator(self, caps: Caps) -> Propagator | None:
         if caps not in self._propagators:
             try:
-                space = Space(self._model, self._queries, caps)
+                space = Space(self._model, self._queries[0].inputs, caps)
                 self._propagators[caps] = Propagator(space, self._queries)
             except UnsupportedError:
                 self._propagators[caps] = None

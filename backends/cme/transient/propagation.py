@@ -1,32 +1,26 @@
 """Carry a batch of laws along a timeline, on one truncated state space."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass
 
 import numpy as np
 
 from crnlang.arrays import Bools, Floats, Ints
 from crnlang.backends.cme.elimination import Pattern, entries
 from crnlang.backends.cme.gth import into_lanes, out_of_lanes
-from crnlang.backends.cme.propensities import UNIT_SLOT, Propensities, columns_of
+from crnlang.backends.cme.propensities import UNIT_SLOT, clear_invalid, columns_of
 from crnlang.backends.cme.protocols import Query
 from crnlang.backends.cme.transient.fixed_point import fixed_point
 from crnlang.backends.cme.transient.refinement import HIGH_ORDER, MIDPOINT, Attempt, Goal, refine
 from crnlang.backends.cme.transient.space import EventMap, Space
 from crnlang.backends.cme.transient.stepping import Generator, advance, fastest_rates
 from crnlang.backends.cme.transient.timeline import SMOOTH_STEPS, Pieces, Timeline
-from crnlang.backends.cme.truncation import Terms, Truncation
+from crnlang.backends.cme.truncation import Truncation
 from crnlang.errors import UnsupportedError
 from crnlang.model.expressions import TIME
-from crnlang.model.structure import before_start
 
 _IMPLICIT_STEPS = 2  # For each piece, on the coarsest mesh.
-
-
-def propensities_before_start(space: Space) -> Propensities:
-    chain = space.jumps.chain
-    reactions = tuple(replace(r, rate=before_start(r.rate)) for r in chain.reactions)
-    return Propensities(replace(space.jumps, chain=replace(chain, reactions=reactions)))
 
 
 @dataclass
@@ -44,19 +38,16 @@ class Propagator:
         self.space = space
         self._timeline = Timeline(space.model)
         self._times = [float(query.time) for query in queries]
-        self._goal = Goal(queries)
-        self._steady = space.model.steady_start and not space.model.division
-        self._cyclic = space.model.steady_start and not self._steady
+        self._goal, self._readouts = Goal(queries), space.readouts(queries)
+        model = space.model
+        self._cyclic = model.steady_start and model.division is not None
+        self._before = space.before_start() if model.steady_start and not self._cyclic else None
         self._truncation: Truncation | None = None
-        try:
+        with suppress(UnsupportedError):  # Uniformisation needs no factors.
             self._truncation = Truncation(space.jumps)
-        except UnsupportedError:  # Uniformisation needs no factors.
-            if self._steady:
-                raise
         self._ranks = self._truncation.ranks if self._truncation else np.arange(len(space))
         self._order = np.argsort(self._ranks)
         self._generator = self._build_generator()
-        self._before = propensities_before_start(space) if self._steady else space.propensities
 
     def solve(self, constants: Floats, error: float) -> tuple[Floats, Floats]:
         """(particle, outcome) probabilities, and (particle, species) attempts to pass the caps."""
@@ -64,7 +55,7 @@ class Propagator:
         pieces = timeline.cut(constants, last, self._times)
         invalid = np.isnan(pieces.edges[:, 0])
         pieces.edges[invalid] = 0
-        starts, start_attempts = self._start(constants)
+        starts, start_attempts = self._start(constants, error)
         attempts = np.zeros_like(start_attempts)
         starts[invalid] = np.nan
 
@@ -98,32 +89,16 @@ class Propagator:
         ]
         return self._timeline.first_level(rates, constants, pieces)
 
-    def _start(self, constants: Floats) -> tuple[Floats, Floats]:
-        size, species = self.space.states.shape
-        if not (self._steady and self._truncation):
-            laws = np.zeros((len(constants), size))
+    def _start(self, constants: Floats, error: float) -> tuple[Floats, Floats]:
+        laws = np.zeros((len(constants), len(self.space)))
+        if self._before is None:
             laws[:, 0] = 1
-            return laws, np.zeros((len(constants), species))
-        before, jumps, truncation = self._before, self.space.jumps, self._truncation
-        columns = columns_of(self.space.model, constants)
-        slots = np.zeros(self.space.propensities.slot_count, dtype=np.int64)
-        slots[self.space.propensities.slots] = before.slots
-        coefficients = before.coefficients(columns, len(constants))[:, slots]
-        invalid = _clear_invalid(coefficients)
-        states = np.arange(size)
-        overflow = truncation.overflow_terms
-        sums = truncation.sums(
-            Terms(states, states, np.full(size, UNIT_SLOT), np.ones(size)),
-            replace(overflow, columns=overflow.columns + size),
+            return laws, np.zeros((len(constants), len(self.space.caps)))
+        truncation, places = self._before
+        laws[:, places], beyond = truncation.long_run(
+            self.space.model, constants, truncation.every_state, self._goal.outcome_error(error)
         )
-        found = truncation.expectations(coefficients, sums, size + species)
-        laws = found[:, :size].copy()
-        if invalid.any():
-            met = laws[:, jumps.sources] * invalid[:, self.space.propensities.slots]
-            laws[met.any(axis=1)] = np.nan
-        # What passes a cap stays beyond it no longer than the slowest reaction takes.
-        slowest = self.space.propensities.slowest_rates(coefficients)
-        return laws, found[:, size:] / slowest[:, None]
+        return laws, np.nan_to_num(beyond)
 
     def _cycle_start(
         self, constants: Floats, guesses: Floats, level: int, error: float, exact: Bools
@@ -144,7 +119,7 @@ class Propagator:
         return fixed_point(one_cycle, guesses, error)
 
     def _observe(self, batch: _Batch, pieces: Pieces, level: int) -> Floats:
-        readouts, first_stop = self.space.readouts, len(self.space.events)
+        readouts, first_stop = self._readouts, len(self.space.events)
         found = np.full((len(batch.laws), self._goal.sizes.sum()), np.nan)
         columns = np.split(found, self._goal.starts[1:], axis=1)
 
@@ -180,7 +155,7 @@ class Propagator:
                 self._advance(batch, rates * lengths[:, piece, None], steps)
 
     def _advance(self, batch: _Batch, coefficients: Floats, steps: int) -> None:
-        invalid, count = _clear_invalid(coefficients), len(coefficients)
+        invalid, count = clear_invalid(coefficients), len(coefficients)
         fastest = out_of_lanes(fastest_rates(self._generator, into_lanes(coefficients)), count)
         # Lanes share their number of ticks, so like should sit with like.
         rows = np.argsort(fastest, kind="stable")
@@ -225,12 +200,6 @@ class Propagator:
         )
         pattern, work = self._truncation.system[1], float(self._truncation.operations)
         return Generator(inflows, overflows, outflows, pattern, work)
-
-
-def _clear_invalid(coefficients: Floats) -> Bools:
-    invalid = ~((coefficients >= 0) & (coefficients < np.inf))
-    coefficients[invalid] = 0
-    return invalid
 
 
 def _fire(event: EventMap, batch: _Batch, rows: Ints) -> None:

@@ -18,8 +18,9 @@ from crnlang.backends.cme.outcomes import (
 from crnlang.backends.cme.propensities import Propensities
 from crnlang.backends.cme.protocols import Query
 from crnlang.backends.cme.states import MAX_STATES, StateSpace, enumerate_states, too_large
-from crnlang.backends.cme.steady import initial_state
+from crnlang.backends.cme.steady import initial_state, stationary_chain
 from crnlang.backends.cme.transient.reduction import OTHER_ENGINES
+from crnlang.backends.cme.truncation import Truncation, truncate
 from crnlang.errors import UnsupportedError
 from crnlang.model.evaluation import evaluate
 from crnlang.model.expressions import TIME, names_in, symbol
@@ -44,13 +45,16 @@ class EventMap:
 
 
 class Space:
-    """For a reduced model and queries that share their inputs. State 0 is the initial one."""
+    """For a reduced model, at one setting of its inputs. State 0 is the initial one."""
 
     def __init__(
-        self, model: Model, queries: Sequence[Query], caps: Sequence[int], limit: int = MAX_STATES
+        self,
+        model: Model,
+        inputs: Mapping[str, float],
+        caps: Sequence[int],
+        limit: int = MAX_STATES,
     ) -> None:
-        self.model, self._queries = model, queries
-        self._known = known_values(model, queries[0].inputs)
+        self.model, self._known = model, known_values(model, inputs)
         self._events = [event for event in model.events if isinstance(event, TimedEvent)]
         halved = model.division.species if model.division else ()
         self._halved = [model.species_names.index(name) for name in halved]
@@ -84,11 +88,10 @@ class Space:
             maps.append(sparse.csr_array((np.exp(logs), places), (len(self), len(self))))
         return maps
 
-    @cached_property
-    def readouts(self) -> list[sparse.csr_array]:
+    def readouts(self, queries: Sequence[Query]) -> list[sparse.csr_array]:
         """(outcome, state) for each query, with a last row for all other outcomes."""
         maps = []
-        for query in self._queries:
+        for query in queries:
             expressions = observed_expressions(self.model, query.observables)
             known = self._known | {TIME.name: query.time}
             shown = shown_by(expressions, self.model.species_names, self.states, known)
@@ -97,10 +100,16 @@ class Space:
             maps.append(sparse.csr_array(entries, (len(query.outcomes) + 1, len(self))))
         return maps
 
+    def before_start(self) -> tuple[Truncation, Ints]:
+        """What a steady start can reach under these caps, and the places of its states here."""
+        chain = stationary_chain(self.model, frozenset(self.model.species_names))
+        truncation = truncate(chain, tuple(self.states[0].tolist()), tuple(self.caps.tolist()))
+        return truncation, _places(truncation.space.states, self.states)
+
     def _enumerate(self, limit: int) -> StateSpace:
         model = self.model
         chain = Chain(model.species_names, model.reactions)
-        starts = np.array([start_of(model, self._queries)], dtype=np.int64)
+        starts = np.array([initial_state(model, model.species_names, self._known)], dtype=np.int64)
         space = enumerate_states(chain, starts, self.caps, limit)
         rounds = 0  # Without earlier cycles, each event fires only once.
         while rounds < len(self._events) or (model.division and model.steady_start):
