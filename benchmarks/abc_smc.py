@@ -1,19 +1,16 @@
 """ABC-SMC against pyABC on setup S2 of the SFABC paper, and against SFABC as the cells grow.
 
-pyABC runs on one core with its default kernel, which needs fewer simulations than the paper's,
-and with a compiled scalar simulator. The exact posterior is from the closed-form law.
+The exact posterior is from the closed-form law.
 """
 
-import logging
-import tempfile
 import time
 from collections.abc import Iterator
 from functools import cache
 
-import numba
 import numpy as np
 import pandas as pd
 from harness import Row, report
+from peers import moment_abc
 from scipy import special, stats
 
 import crnlang
@@ -61,54 +58,12 @@ def ks_from_exact(draws: pd.DataFrame, weights: np.ndarray, counts: np.ndarray) 
     return float(np.mean(gaps))
 
 
-@numba.njit(error_model="numpy")
-def gillespie(
-    on: float, off: float, made: float, cells: int, rng: np.random.Generator
-) -> np.ndarray:
-    counts = np.empty(cells)
-    for cell in range(cells):
-        now, active, count = 0.0, False, 0
-        while True:
-            switch, birth = (off, made) if active else (on, 0.0)
-            total = switch + birth + count
-            now += rng.standard_exponential() / total
-            if now > 20:
-                break
-            pick = rng.random() * total
-            if pick < switch:
-                active = not active
-            else:
-                count += 1 if pick < switch + birth else -1
-        counts[cell] = count
-    return counts
-
-
 def by_pyabc(counts: np.ndarray) -> tuple[float, float]:
     """CPU seconds, and KS from the exact posterior."""
-    import pyabc
-
-    logging.getLogger("ABC").setLevel(logging.ERROR)
-    powers, rng = np.arange(1, 6)[:, None], np.random.default_rng(1)
-    errors = (counts**powers).std(axis=1) / np.sqrt(len(counts))
-
-    def moments(rates: dict[str, float]) -> dict[str, np.ndarray]:
-        cells = gillespie(rates["k_on"], rates["k_off"], rates["k_syn"], len(counts), rng)
-        return {"moments": (cells**powers).mean(axis=1)}
-
-    sampler = pyabc.ABCSMC(
-        moments,
-        pyabc.Distribution(**{n: pyabc.RV("gamma", a, 0, b) for n, (a, b) in PRIORS.items()}),
-        lambda x, y: float(np.abs((x["moments"] - y["moments"]) / errors).max()),
-        population_size=DRAWS,
-        eps=pyabc.ListEpsilon(list(TOLERANCES)),
-        sampler=pyabc.SingleCoreSampler(),
-    )
-    with tempfile.TemporaryDirectory() as folder:
-        sampler.new(f"sqlite:///{folder}/abc.db", {"moments": (counts**powers).mean(axis=1)})
-        start = time.process_time()
-        history = sampler.run(max_nr_populations=len(TOLERANCES))
-        spent = time.process_time() - start
-        return spent, ks_from_exact(*history.get_distribution(), counts)
+    priors = {name: ("gamma", shape, 0, scale) for name, (shape, scale) in PRIORS.items()}
+    start = time.process_time()
+    draws, weights = moment_abc.sample(counts, priors, TOLERANCES, DRAWS)
+    return time.process_time() - start, ks_from_exact(draws, weights, counts)
 
 
 def timed_fit(counts: np.ndarray, **options: object) -> tuple[float, crnlang.Fit]:
@@ -124,7 +79,7 @@ def by_crnlang(counts: np.ndarray, **options: object) -> tuple[float, float]:
 
 def against_pyabc() -> Iterator[Row]:
     data_sets = [synthetic(CELLS, seed) for seed in range(DATA_SETS)]
-    gillespie(1.0, 1.0, 1.0, 1, np.random.default_rng(1))
+    moment_abc.gillespie(1.0, 1.0, 1.0, 1, np.random.default_rng(1))
     their_time, their_ks = np.mean([by_pyabc(counts) for counts in data_sets], axis=0)
     for name, options in (("as published", PUBLISHED), ("with our defaults", {})):
         spent, ks = np.mean([by_crnlang(counts, **options) for counts in data_sets], axis=0)

@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +12,7 @@ ROOT = Path(__file__).parents[1]
 EXAMPLES = ROOT / "examples"
 PUBLIC_DATA = Path(os.environ.get("CRNLANG_DATA", ROOT.parent / "shared" / "data"))
 CRNLANG = str(Path(sys.executable).with_name("crnlang"))
+GOAL = 2.0  # The least ratio of a peer's cost to ours that counts as a success, unless stated.
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Row:
     baseline: str
     theirs: float
     unit: str = "s"
-    goal: float = 2.0  # The least ratio of theirs to ours that counts as a success.
+    goal: float = GOAL
 
 
 def cpu_seconds(job: Callable[[], object], repeats: int = 3) -> float:
@@ -52,13 +53,17 @@ def run_command(*command: object, **options: object) -> tuple[float, float]:
     return time.perf_counter() - start, usage.ru_maxrss / 1024
 
 
+def print_row(cells: Sequence[str], header: bool = False) -> None:
+    """A row of a Markdown table."""
+    print(f"| {' | '.join(cells)} |", flush=True)
+    if header:
+        print_row(["---"] * len(cells))
+
+
 def report(rows: Iterable[Row]) -> None:
-    print("| Task | crnlang | Baseline | Its cost | Ratio | Goal |\n" + "| --- " * 6 + "|")
+    print_row(("Task", "crnlang", "Baseline", "Its cost", "Ratio", "Goal"), header=True)
     for row in rows:
         ratio = row.theirs / row.ours
+        ours, theirs = (f"{cost:.3g} {row.unit}" for cost in (row.ours, row.theirs))
         goal = f"{row.goal:.3g}x" + ("" if ratio >= row.goal else ", missed")
-        print(
-            f"| {row.task} | {row.ours:.3g} {row.unit} | {row.baseline} "
-            f"| {row.theirs:.3g} {row.unit} | {ratio:,.2f}x | {goal} |",
-            flush=True,
-        )
+        print_row((row.task, ours, row.baseline, theirs, f"{ratio:,.2f}x", goal))

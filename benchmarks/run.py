@@ -6,19 +6,17 @@ import sys
 from pathlib import Path
 
 FOLDER = Path(__file__).parent
-
-
-def topics() -> list[str]:
-    """The files that have rows to report."""
-    sources = {path.stem: path.read_text(encoding="utf-8") for path in sorted(FOLDER.glob("*.py"))}
-    return [name for name, source in sources.items() if "\ndef rows(" in source]
+SECTIONS = (
+    *("grid", "steady_state", "transcriptome", "formats", "simulation", "ode"),
+    *("abc_smc", "time_resolved", "discovery", "results"),
+)
 
 
 def main(names: list[str]) -> int:
     # One BLAS thread, so that a row for one core is on one core, for the peers too.
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
     failed = []
-    for name in names or topics():
+    for name in names or SECTIONS:
         print(f"\n## {name}\n", flush=True)
         command = [sys.executable, FOLDER / f"{name}.py"]
         if subprocess.run(command, env=environment, check=False).returncode:

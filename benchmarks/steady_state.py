@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from harness import CRNLANG, EXAMPLES, PUBLIC_DATA, Row, cpu_seconds, report, run_command
-from txburst import point_estimate
+from peers.txburst import point_estimate
 
 import crnlang
 from crnlang.backends.cme import lp

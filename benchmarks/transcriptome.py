@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 import psutil
 from harness import CRNLANG, EXAMPLES, PUBLIC_DATA, Row, cpu_seconds, report, run_command
-from txburst import point_estimate
+from peers.txburst import point_estimate
 
 COUNTS = PUBLIC_DATA / "larsson" / "cast.csv"
 INFER = (CRNLANG, "infer", EXAMPLES / "telegraph.crn", COUNTS, "--seed", "1", "--quiet")
