@@ -196,6 +196,10 @@ class Algebra:
         test = ex.Equal if comparator == "==" else ex.LessOrEqual if "=" in comparator else ex.Less
         return self.apply(test, left, right)
 
+    def only_where(self, condition: Value, value: Value) -> Value:
+        """NaN where the condition is false, which stops a run that needs the value."""
+        return self.apply(ex.If, condition, value, self.power(self.add(condition, -1), 0.5))
+
     def rebuild(self, node: Expr, arguments: Sequence[Value]) -> Value:
         """A node of the same kind, with other arguments."""
         operations: dict[type, Callable[..., Value]] = {

@@ -9,6 +9,7 @@ import sympy
 from crnlang.model import expressions as ex
 from crnlang.model.algebra import Algebra, ExpressionError, Value, is_number, tidy
 from crnlang.model.evaluation import evaluate
+from crnlang.model.expressions import Expr
 from crnlang.sbml.document import Element, libsbml
 
 MAX_MATH_DEPTH = 200  # With the rules and functions that a formula reaches.
@@ -150,7 +151,14 @@ class Mathematics:
             elif condition:
                 otherwise = level
                 break
-        result = 0 if otherwise is None else self.value(otherwise, lookup)
+        if otherwise is not None:
+            result = self.value(otherwise, lookup)
+        elif not pieces:
+            raise ExpressionError("is undefined: no case of a `piecewise` holds, nor `otherwise`")
+        elif _are_exhaustive([condition for condition, _ in pieces]):
+            result = pieces.pop()[1]
+        else:
+            result = self.algebra.only_where(*pieces.pop())
         if pieces and self._are_steps(children[1::2], [condition for condition, _ in pieces]):
             steps = (part for test, level in pieces[::-1] for part in (test.args[0], level))
             return self.algebra.apply(ex.Steps, ex.TIME, result, *steps)
@@ -231,3 +239,12 @@ class Mathematics:
         if len(arguments) == 1 and isinstance(arguments[0], ex.Test):
             return arguments[0]
         return algebra.combine(function, [*arguments, *[unit] * (len(arguments) < 2)])
+
+
+def _are_exhaustive(conditions: Sequence[Expr]) -> bool:
+    """Whether one is plainly the opposite of another, as `x >= c` is of `x < c`."""
+    return any(
+        (isinstance(test, ex.Not) and test.args[0] in conditions)
+        or (isinstance(test, ex.Less) and ex.LessOrEqual(*test.args[::-1]) in conditions)
+        for test in conditions
+    )

@@ -146,7 +146,7 @@ class Quantities:
             law, self.locals[id] = reaction.getKineticLaw(), {}
             for number in range(law.getNumParameters() if law else 0):
                 element = law.getParameter(number)
-                name = self._unused(f"{id}_{element.getId()}")
+                name = self.unused(f"{id}_{element.getId()}")
                 self.locals[id][element.getId()] = symbol(name)
                 found.append((name, element))
         for name, element in found:
@@ -160,9 +160,9 @@ class Quantities:
         if written != id and written in own_names and written not in self.taken:
             self.taken.add(written)
             return written
-        return id if is_name(id) else self._unused(f"{id}_")
+        return id if is_name(id) else self.unused(f"{id}_")
 
-    def _unused(self, name: str) -> str:
+    def unused(self, name: str) -> str:
         while name in self.taken:
             name += "_"
         self.taken.add(name)

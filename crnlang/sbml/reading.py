@@ -26,15 +26,16 @@ def from_sbml(text: str, *, name: str = "model", file: str | None = None) -> ir.
     own = read_annotation(document)
     own_names = {*own.outline.species_names, *own.outline.constant_names} if own else set()
     quantities = Quantities(document, own_names)
+    events, helpers = read_events(quantities, own is not None)
     model = ir.Model(
         lets=tuple(_lets(quantities)),
-        species=tuple(_species(quantities)),
+        species=(*_species(quantities), *helpers),
         reactions=tuple(
             reaction
             for id in quantities.reactions
             for reaction in read_reaction(id, quantities, id in own.mass_action if own else None)
         ),
-        events=tuple(read_events(quantities, own is not None)),
+        events=tuple(events),
         amounts=tuple(_amounts(quantities)),
         name=name,
         text=text,

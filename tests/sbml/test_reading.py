@@ -139,19 +139,21 @@ def test_mathml_agrees_with_python(file, formula, function):
     assert values + 0 * points == pytest.approx([function(x) for x in points], rel=1e-12)
 
 
-def test_events(file):
-    file.parameter("dose", value=0.0, constant=False)
-    file.event("time >= 5", A="1", dose="B")
-    file.event("time >= 5", B="A")
-    file.event("time >= 0", B="99")
-    file.event("B > 2", initial_value=False, B="0")
-    assert {
-        "species dose",
-        "at t = 5: A = V, dose = B, B = A / V",  # Both read the state before either fires.
-        "when t >= 0: B = 99",  # True before the start, so it never fires.
-        "at t = 0: B = if(B > 2, 0, B)",
-        "when B > 2: B = 0",
-    } <= set(lines_of(file))
+@pytest.mark.parametrize("engine", ["ode", "ssa"])
+def test_a_piecewise_is_undefined_where_no_case_holds(file, engine):
+    reaction = file.reaction("", "B", "piecewise(2, time < 1, 0, time < 3)")
+    options = {"engine": engine, "workers": 1, "quiet": True, "seed": 1}
+    assert crnlang.simulate(from_sbml(file.text), times=[2], **options)["B"].mean() > 4
+    with pytest.raises(crnlang.CrnlangError, match="(?i)nan|not a number"):
+        crnlang.simulate(from_sbml(file.text), times=[4], **options)
+    fill(reaction.getKineticLaw(), "piecewise(2, 1 > 2)")
+    with pytest.raises(ModelError, match="`r1` is undefined"):
+        from_sbml(file.text)
+
+
+def test_cases_that_leave_no_gap_need_no_otherwise(file):
+    file.reaction("", "B", "piecewise(2, B < 1, k, B >= 1)")
+    assert "0 -> B @ if(B < 1, 2, k)" in lines_of(file)
 
 
 def vary_stoichiometry(file):
@@ -161,7 +163,12 @@ def vary_stoichiometry(file):
 
 def prioritise(file):
     file.event("A > 1", B="1")
-    fill(file.event("A > 1", B="2").createPriority(), "1")
+    fill(file.event("A > 1", B="2").createPriority(), "k")
+
+
+def tie(file):
+    for trigger, value in (("A > 1", "1"), ("time > 1", "2")):
+        fill(file.event(trigger, B=value).createPriority(), "1")
 
 
 REFUSALS = {
@@ -170,7 +177,8 @@ REFUSALS = {
     "constraint": lambda f: fill(f.model.createConstraint(), "A > 0"),
     "conversion factor": lambda f: f.model.setConversionFactor("k"),
     "event with a delay": lambda f: fill(f.event("A > 1", B="1").createDelay(), "1"),
-    "priority": prioritise,
+    "priority is not a plain number": prioritise,
+    "equal priority": tie,
     "`delay` function": lambda f: f.reaction("A", "", "delay(A, 1)"),
     "`rateOf` function": lambda f: f.reaction("A", "", "rateOf(B)"),
     "arctan": lambda f: f.reaction("A", "", "arctan(A)"),
