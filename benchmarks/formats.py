@@ -1,4 +1,4 @@
-"""Reading count matrices, and what a fit costs as the cells grow to 100,000."""
+"""The memory that a count matrix takes, and what a fit costs as the cells grow to 100,000."""
 
 import tempfile
 from collections.abc import Iterator
@@ -12,7 +12,6 @@ import pandas as pd
 from harness import CRNLANG, EXAMPLES, Row, cpu_seconds, report, run_command
 
 import crnlang
-from crnlang.data.loading import Layout, load_dataset
 
 TELEGRAPH = EXAMPLES / "telegraph.crn"
 CELLS, GENES, EXPRESSED = 100_000, 20_000, 20
@@ -60,21 +59,6 @@ def sparse_rows(folder: Path, rng: np.random.Generator) -> Iterator[Row]:
     yield Row(task, peak(large) - base, "the matrix itself", size, "MB", goal=0.8)
 
 
-def text_rows(folder: Path, rng: np.random.Generator) -> Iterator[Row]:
-    model = crnlang.load(TELEGRAPH)
-    counts = pd.DataFrame(rng.poisson(0.7, (500, GENES))).add_prefix("G").add_prefix("c", axis=0)
-    shapes = {
-        "500 cells x 2,000 genes": counts.iloc[:, :2000].rename_axis("cell"),
-        "500 cells x 20,000 genes": counts.rename_axis("cell"),
-        "20,000 genes x 500 cells": counts.T.rename_axis("gene"),
-    }
-    for shape, table in shapes.items():
-        table.to_csv(path := folder / "counts.csv")
-        ours = cpu_seconds(partial(load_dataset, [model], path, Layout(genes="all")))
-        theirs = cpu_seconds(partial(pd.read_csv, path, index_col=0), repeats=2)
-        yield Row(f"Read a CSV of {shape}", ours, "pandas.read_csv", theirs)
-
-
 def cell_rows(rng: np.random.Generator) -> Iterator[Row]:
     for name in ("telegraph", "capture"):
         fit = partial(crnlang.infer, crnlang.load(EXAMPLES / f"{name}.crn"), seed=1, workers=1)
@@ -91,7 +75,6 @@ def rows() -> Iterator[Row]:
     rng = np.random.default_rng(1)
     with tempfile.TemporaryDirectory() as scratch:
         yield from sparse_rows(Path(scratch), rng)
-        yield from text_rows(Path(scratch), rng)
     yield from cell_rows(rng)
 
 

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from crnlang.arrays import Ints
-from crnlang.data.matrix import MAIN_LAYER, Counts, Matrix
+from crnlang.data.matrix import MAIN_LAYER, Counts, Matrix, renumbered
 from crnlang.data.table import Table, listing
 from crnlang.errors import DataError
 
@@ -57,7 +57,10 @@ def merge_matrices(matrices: Mapping[str, Matrix]) -> Matrix:
 
     # A gene that one matrix lacks borrows a column there, which its fault keeps from being used.
     layers = {
-        name: partial(_aligned, name, matrix, own_rows, [known[name].get(g, 0) for g in genes])
+        name: renumbered(
+            partial(_aligned, name, matrix, own_rows),
+            np.array([known[name].get(gene, 0) for gene in genes]),
+        )
         for (name, matrix), own_rows in zip(matrices.items(), rows, strict=True)
     }
     lost = max(_count_cells(matrix) for matrix in matrices.values()) - len(rows[0])
@@ -90,11 +93,9 @@ def _shared_cells(matrices: list[Matrix], source: str) -> tuple[list[str] | None
     return cells, [np.array([own[cell] for cell in cells], dtype=np.int64) for own in positions]
 
 
-def _aligned(name: str, matrix: Matrix, rows: Ints, columns: list[int]) -> Counts:
+def _aligned(name: str, matrix: Matrix, rows: Ints, genes: Ints) -> Counts:
     layer = name if name in matrix.layers else MAIN_LAYER
     if layer not in matrix.layers:
         raise DataError(f"there is no layer `{name}`, and no `{MAIN_LAYER}`", matrix.source)
-    counts = matrix.layers[layer]()
-    if not np.array_equal(rows, np.arange(counts.shape[0])):
-        counts = counts[rows]
-    return counts if columns == list(range(counts.shape[1])) else counts[:, columns]
+    counts = matrix.layers[layer](genes)
+    return counts if np.array_equal(rows, np.arange(counts.shape[0])) else counts[rows]

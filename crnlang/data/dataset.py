@@ -4,11 +4,11 @@ import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from crnlang.arrays import Floats
+from crnlang.arrays import Floats, Ints
 from crnlang.data.cells import Cells
 from crnlang.data.matching import Formula
 from crnlang.data.matrix import Counts, Matrix, gene_columns
@@ -17,8 +17,7 @@ from crnlang.errors import DataError, suggestion
 _SUGGESTIONS = 20  # Each searches every gene's name.
 
 
-@dataclass(frozen=True)
-class Gene:
+class Gene(NamedTuple):
     label: str  # As it was asked for.
     name: str  # As the matrix has it, which keys its random stream.
     position: int | None  # None where the matrix lacks it.
@@ -38,16 +37,22 @@ class Dataset:
     genes: Sequence[Gene] = ()
 
     @cached_property
-    def _layers(self) -> dict[str, Counts]:
-        assert self.matrix is not None
+    def _positions(self) -> Ints:
+        return np.unique(_positions_of(self.genes))
+
+    @cached_property
+    def layers(self) -> dict[str, Counts]:
+        """Those in use, with a column for each of `genes` that the matrix has, in its order."""
+        if self.matrix is None:
+            return {}
         names = sorted({name for formula in self.formulas for name in formula.names})
-        return {name: self.matrix.layers[name]() for name in names}
+        return {name: self.matrix.layers[name](self._positions) for name in names}
 
     def gene_values(self, genes: Sequence[Gene]) -> Iterator[Floats | DataError]:
         """For each gene, its (cell, observable) values or the reason that it has none."""
         assert self.matrix is not None
-        positions = [gene.position for gene in genes if gene.position is not None]
-        columns = {name: gene_columns(layer, positions) for name, layer in self._layers.items()}
+        places = np.searchsorted(self._positions, _positions_of(genes))
+        columns = {name: gene_columns(layer, places) for name, layer in self.layers.items()}
         rows = len(self.cells.row_numbers)
         for gene in genes:
             if gene.position is None:
@@ -74,12 +79,16 @@ class Dataset:
         names = [need.name for need in cells.observables], [*cells.inputs], [*cells.groups]
         digest = hashlib.sha256(repr((names, [(g.name, g.position) for g in self.genes])).encode())
         arrays = [self.table, cells.times, *cells.inputs.values(), *cells.groups.values()]
-        for layer in self._layers.values() if self.matrix else ():
+        for layer in self.layers.values():
             dense = isinstance(layer, np.ndarray)
             arrays += list(layer) if dense else [layer.data, layer.indices, layer.indptr]
         for array in arrays:
             digest.update(b"-" if array is None else np.ascontiguousarray(array).data)
         return digest.hexdigest()
+
+
+def _positions_of(genes: Sequence[Gene]) -> Ints:
+    return np.array([gene.position for gene in genes if gene.position is not None], dtype=np.int64)
 
 
 def select_genes(matrix: Matrix, asked: Sequence[str] | Literal["all"]) -> list[Gene]:

@@ -20,9 +20,11 @@ MISSING_WORDS = ("na", "nan", "n/a", "#n/a", "<na>", "null")
 # What a field holds. A GROUPED one, such as 1,234 or 1.234, may be a fraction or a thousand.
 BLANK, WORD, WHOLE, POINT, COMMA, GROUPED_POINT, GROUPED_COMMA = range(7)
 
-_NEWLINE, _SPACE, _QUOTE, _MINUS, _DOT, _ZERO, _NINE, _E = b'\n "-.09e'
+_NEWLINE, _RETURN, _SPACE, _QUOTE, _MINUS, _DOT, _ZERO, _NINE, _E = b'\n\r "-.09e'
 _PADDING, _SIGN, _MARK = (np.isin(range(256), [*members]) for members in (b' \t"', b"+-", b".,"))
 _LOWER_CASE = 0x20
+_FNV_PRIME = 0x100000001B3
+_NARROW = 16  # Columns. NumPy is slow to reduce many short rows, unless they lie side by side.
 _MISSING_CODES = tuple(
     int.from_bytes(bytes(letter | _LOWER_CASE for letter in word.encode()))
     for word in MISSING_WORDS
@@ -42,22 +44,25 @@ class Grid:
     def row(self, row: int) -> list[str]:
         """The fields that the row has, without padding."""
         line = str(self.text.data[self.starts[row] : self.starts[row + 1]], "utf-8")
-        if '"' not in line:  # The usual case, and ten times as fast.
+        if '"' not in line:
             return [*map(str.strip, line.split(None if self.separator == " " else self.separator))]
-        spans = _spans(self.text, ord(self.separator), self.starts[row : row + 1], 0, self.width)
-        return self._decode(spans[spans[:, 0] >= 0])
+        return self._fields(self.starts[row : row + 1], 0, self.kinds.shape[1])
 
     def column(self, column: int, rows: Ints) -> list[str]:
-        separator = ord(self.separator)
-        return self._decode(_spans(self.text, separator, self.starts[rows], column, column + 1))
+        return self._fields(self.starts[rows], column, column + 1)
 
-    @property
-    def width(self) -> int:
-        return int(self.kinds.shape[1])
+    def may_repeat(self, column: int, rows: Ints) -> bool:
+        """False only if no two fields are alike. Much quicker than making a string of each."""
+        hashes = _hash_fields(self.text, ord(self.separator), self.starts[rows], column)
+        hashes.sort()
+        return not np.diff(hashes).all()
 
-    def _decode(self, spans: Ints) -> list[str]:
-        text, ends = self.text.data, zip(*spans.T.tolist(), strict=True)
-        return [_unquote(str(text[start:end], "utf-8").strip()) for start, end in ends]
+    def _fields(self, starts: Ints, first: int, stop: int) -> list[str]:
+        joined = _join_fields(self.text, ord(self.separator), starts, first, stop)
+        text = str(joined.data, "utf-8")
+        fields = [*map(str.strip, text.split(chr(_RETURN)))]
+        fields.pop()
+        return [*map(_unquote, fields)] if '"' in text else fields
 
 
 def _unquote(field: str) -> str:
@@ -66,9 +71,9 @@ def _unquote(field: str) -> str:
 
 
 def split_fields(text: str, separator: str, source: str) -> Grid:
-    """`text` ends each line with a line feed, the last one included."""
+    """`text` ends each line with a line feed, the last one included, and has no returns."""
     data = np.frombuffer(text.encode(), dtype=np.uint8)
-    starts = np.zeros(text.count("\n") + 1, dtype=np.int64)
+    starts = np.zeros(np.count_nonzero(data == _NEWLINE) + 1, dtype=np.int64)
     rows, width = _find_rows(data, ord(separator), starts)
     if starts[rows] > len(data):
         raise DataError("a quotation mark is opened and never closed", f"{source}, row {rows}")
@@ -77,6 +82,8 @@ def split_fields(text: str, separator: str, source: str) -> Grid:
         raise DataError(message, source, "save it as a sparse .h5ad file")
     numbers, kinds = np.empty((rows, width)), np.zeros((rows, width), dtype=np.uint8)
     _read_fields(data, ord(separator), starts, numbers, kinds)
+    if width < _NARROW:
+        kinds = np.asfortranarray(kinds)
     return Grid(data, separator, starts[: rows + 1], numbers, kinds)
 
 
@@ -99,9 +106,9 @@ def _find_rows(text: Bytes, separator: int, starts: Ints) -> tuple[int, int]:
     at = rows = width = fields = 0
     while at < len(text):
         end = at
-        while _ZERO <= text[end] <= _NINE:
+        while text[end] > _QUOTE and text[end] != separator:
             end += 1
-        if end == at or text[end] != separator:
+        if text[end] != _NEWLINE and (end == at or text[end] != separator):
             end = _field_end(text, at, separator)
         at, fields = end + 1, fields + 1
         if end == len(text) or text[end] == _NEWLINE:
@@ -113,6 +120,7 @@ def _find_rows(text: Bytes, separator: int, starts: Ints) -> tuple[int, int]:
 
 @kernel
 def _read_fields(text: Bytes, separator: int, starts: Ints, numbers: Floats, kinds: Bytes) -> None:
+    """Plain numbers are read in place, since a call costs more than their digits."""
     for row in range(len(numbers)):
         at, stop = starts[row], starts[row + 1]
         for column in range(numbers.shape[1]):
@@ -125,6 +133,17 @@ def _read_fields(text: Bytes, separator: int, starts: Ints, numbers: Floats, kin
                 end += 1
             if 0 < end - at < 16 and (text[end] == separator or text[end] == _NEWLINE):
                 numbers[row, column], kinds[row, column] = whole, WHOLE
+                at = end + 1
+                continue
+            point, scale = end, 1.0
+            if text[point] == _DOT:
+                end += 1
+                while _ZERO <= text[end] <= _NINE:
+                    whole, scale = 10 * whole + (text[end] - _ZERO), 10 * scale
+                    end += 1
+            plain = 1 < end - at < 16 and end - point != 4  # Three decimals may be a thousand.
+            if plain and (text[end] == separator or text[end] == _NEWLINE):
+                numbers[row, column], kinds[row, column] = whole / scale, POINT
             else:
                 end = _field_end(text, at, separator)
                 numbers[row, column], kinds[row, column] = _read_field(text, at, end)
@@ -194,15 +213,39 @@ def _read_power(text: Bytes, at: int, end: int) -> float:
 
 
 @kernel
-def _spans(text: Bytes, separator: int, starts: Ints, first: int, stop: int) -> Ints:
-    """Where the fields of some rows and adjoining columns start and end; -1 for padding."""
-    spans = np.empty((len(starts) * (stop - first), 2), dtype=np.int64)
-    filled = 0
+def _hash_fields(text: Bytes, separator: int, starts: Ints, column: int) -> Ints:
+    """Of printable ASCII alone, so that fields that differ only in padding or quotes agree."""
+    hashes = np.zeros_like(starts)
+    for row, at in enumerate(starts):
+        end = _field_end(text, at, separator)
+        for _ in range(column):
+            if text[end] == _NEWLINE:
+                at = end
+                break
+            at, end = end + 1, _field_end(text, end + 1, separator)
+        for place in range(at, end):
+            if _QUOTE < text[place] < 128:
+                hashes[row] = (hashes[row] ^ text[place]) * _FNV_PRIME
+    return hashes
+
+
+@kernel
+def _join_fields(text: Bytes, separator: int, starts: Ints, first: int, stop: int) -> Bytes:
+    """Adjoining fields of some rows, each ended by a return. A row that has none gives a blank."""
+    joined = np.empty(len(text), dtype=np.uint8)  # Only the pages that are written take memory.
+    size = 0
     for at in starts:
         for column in range(stop):
-            end = -1 if at < 0 else _field_end(text, at, separator)
+            end = _field_end(text, at, separator)
             if column >= first:
-                spans[filled, 0], spans[filled, 1] = at, end
-                filled += 1
-            at = -1 if end < 0 or text[end] == _NEWLINE else end + 1
-    return spans
+                for place in range(at, end):
+                    joined[size] = text[place]
+                    size += 1
+            last = text[end] == _NEWLINE
+            if column >= first or last:
+                joined[size] = _RETURN
+                size += 1
+            if last:
+                break
+            at = end + 1
+    return joined[:size]

@@ -176,8 +176,8 @@ class _Loader:
         for _, gene in pairs:
             if fault := matrix.fault(gene):
                 raise fault
-        counts = matrix.layers[MAIN_LAYER]()
-        values = np.array([*gene_columns(counts, [gene for _, gene in pairs])])
+        counts = matrix.layers[MAIN_LAYER](np.array([gene for _, gene in pairs], dtype=np.int64))
+        values = np.array([*gene_columns(counts, np.arange(len(pairs)))])
         values = values.reshape(len(pairs), counts.shape[0]).T
         table = table_from_numbers(values, [name for name, _ in pairs], matrix.source)
         return self._from_table(table, matrix)
@@ -198,8 +198,7 @@ class _Loader:
         if len(kept) < len(table):  # Such rows need no time or input either.
             columns, table, values = columns.take(kept), table.take(kept), values[kept]
         if matrix is None:
-            timed = TIME in found and table.cell_column is not None
-            cells = table.labels(table.cell_column or 0) if timed else None
+            cells = _names_that_may_repeat(table) if TIME in found else None
         elif cells is not None:
             cells = [cells[row] for row in kept.tolist()]
         dataset = self._described(columns, measured, found, table.row_numbers, cells)
@@ -242,6 +241,14 @@ class _Loader:
         if needs.stationary:
             used.pop(TIME, None)
         return Dataset(cells, {name: each.text for name, each in used.items()}, tuple(warnings))
+
+
+def _names_that_may_repeat(table: Table) -> list[str] | None:
+    """None where cells have no names; empty where they plainly differ, as rising numbers do."""
+    if (column := table.cell_column) is None:
+        return None
+    rising = (np.diff(table.values[:, column]) > 0).all()
+    return [] if rising or not table.may_repeat(column, table.row_numbers) else table.labels(column)
 
 
 def _with_nameless_gene(matrix: Matrix) -> Matrix:

@@ -8,12 +8,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from crnlang.arrays import Floats
+from crnlang.arrays import Floats, Ints
 from crnlang.data.table import Table
 from crnlang.errors import DataError
 from crnlang.labels import unique_names
 
 Counts: TypeAlias = Any  # (cell, gene): a NumPy array, or a SciPy sparse one in CSR or CSC form.
+Layer = Callable[[Ints], Counts]  # Reads the genes at these positions, and no others if it can.
 
 MAIN_LAYER = "X"
 _BLOCKS = 24  # A sparse matrix is turned gene-major in this many parts, to bound the copy.
@@ -27,7 +28,7 @@ def _no_fault(gene: int) -> DataError | None:
 @dataclass(frozen=True)
 class Matrix:
     source: str
-    layers: Mapping[str, Callable[[], Counts]]  # Read only if they are used.
+    layers: Mapping[str, Layer]
     cells: Sequence[str] | None
     genes: Sequence[str]  # As in the source, where some may repeat.
     ids: Sequence[str] = ()  # A second name for each gene, such as its Ensembl id.
@@ -68,13 +69,25 @@ def _loosely(name: str) -> str:
     return name.partition(".")[0] if name.startswith("ens") and name[-1].isdigit() else name
 
 
-def gene_columns(counts: Counts, genes: Sequence[int]) -> Iterator[Floats]:
+def columns_of(counts: Counts, genes: Ints) -> Counts:
+    """Without a copy where they are all of a sparse matrix, or adjoin in a dense one."""
+    if not len(genes) or (np.diff(genes) != 1).any():
+        return counts[:, genes]
+    return counts if len(genes) == counts.shape[1] else counts[:, genes[0] : genes[-1] + 1]
+
+
+def renumbered(layer: Layer, positions: Ints) -> Layer:
+    """The layer whose genes stand at these positions of another."""
+    return lambda genes: layer(positions[genes])
+
+
+def gene_columns(counts: Counts, genes: Ints) -> Iterator[Floats]:
     """Each gene's counts in every cell. A sparse matrix is never made dense, nor copied whole."""
     if isinstance(counts, np.ndarray):
         yield from (counts[:, gene].astype(np.float64) for gene in genes)
         return
     blocks = min(_BLOCKS, 1 + counts.nnz // _LEAST_BLOCK)
-    size = -(-counts.shape[1] // blocks)
+    size = max(1, -(-counts.shape[1] // blocks))
     for start in range(0, len(genes), size):
         block = counts[:, genes[start : start + size]].tocsc()
         for first, last in zip(block.indptr[:-1], block.indptr[1:], strict=True):

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Collection, Sequence
+from functools import partial
 
 import numpy as np
 
-from crnlang.arrays import Ints
-from crnlang.data.matrix import MAIN_LAYER, Matrix
+from crnlang.data.matrix import MAIN_LAYER, Matrix, columns_of, renumbered
 from crnlang.data.table import CELL_HEADERS, Table, fold
 from crnlang.errors import DataError
 
@@ -107,7 +107,7 @@ def _genes_in_columns(table: Table, not_genes: Collection[str]) -> Matrix:
 
     return Matrix(
         table.source,
-        {MAIN_LAYER: lambda: table.values[:, _compact(columns)]},
+        {MAIN_LAYER: renumbered(partial(columns_of, table.values), np.array(columns))},
         _cell_names(table),
         [table.names[column] for column in columns],
         annotations=table,
@@ -139,21 +139,17 @@ def _genes_in_rows(table: Table) -> Matrix:
         message = f"the first column is headed `{table.names[0]}`, so the rows are not genes"
         raise DataError(message, table.source, "leave out --genes-in")
 
+    cells = np.array(columns, dtype=np.int64)
+
     def fault(gene: int) -> DataError | None:
-        words = table.words[gene, _compact(columns)]
+        words = table.words[gene, cells]
         return table.word_error(gene, columns[words.argmax()]) if words.any() else None
 
     return Matrix(
         table.source,
-        {MAIN_LAYER: lambda: table.values[:, _compact(columns)].T},
+        {MAIN_LAYER: partial(columns_of, columns_of(table.values, cells).T)},
         [table.names[column] for column in columns],
         [name or other for name, other in zip(labels[0], labels[-1], strict=True)],
         labels[1] if len(labels) == 2 else (),
         fault=fault,
     )
-
-
-def _compact(columns: list[int]) -> slice | Ints:
-    """A slice where the columns adjoin, which spares a copy of the table."""
-    adjoin = columns and columns[-1] - columns[0] + 1 == len(columns)
-    return slice(columns[0], columns[-1] + 1) if adjoin else np.array(columns, dtype=np.int64)

@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 
 from crnlang.data.matrix import Matrix
+from crnlang.data.single_cell import matrix_from_anndata, matrix_from_array
 from crnlang.data.table import Table, table_from_frame, table_from_numbers
-from crnlang.data.text import read_delimited, read_spreadsheet
+from crnlang.data.ten_x import read_10x_folder
+from crnlang.data.text import read_delimited
 from crnlang.errors import DataError, suggestion
 
 Data: TypeAlias = Any  # A path, DataFrame, Series, array or AnnData, or a mapping of them by name.
@@ -29,12 +31,8 @@ def read_source(
     if isinstance(data, str | PathLike):
         return _read_file(Path(data), expected)
     if hasattr(data, "obs") and hasattr(data, "layers"):
-        from crnlang.data.single_cell import matrix_from_anndata
-
         return matrix_from_anndata(data)
     if hasattr(data, "tocsc") or (type(data) is np.ndarray and data.ndim == 2 and not observables):
-        from crnlang.data.single_cell import matrix_from_array
-
         return matrix_from_array(data)
     try:
         table = _in_memory(data, observables)
@@ -79,9 +77,13 @@ def _read_file(path: Path, expected: Collection[str]) -> Table | Matrix:
         message = f"{suffix} files cannot be read"
         raise DataError(message, str(path), f"save the data as {_EXPORT_AS[suffix]}")
     if suffix in (".xlsx", ".xlsm"):
-        return read_spreadsheet(path, expected)
-    if path.is_dir() or suffix in (".mtx", ".h5ad", ".h5", ".hdf5"):
-        from crnlang.data.single_cell import read_10x_folder, read_hdf5
+        from crnlang.data.workbook import read_workbook
 
-        return read_10x_folder(path) if path.is_dir() or suffix == ".mtx" else read_hdf5(path)
+        return read_workbook(path, expected)
+    if path.is_dir() or suffix == ".mtx":
+        return read_10x_folder(path)
+    if suffix in (".h5ad", ".h5", ".hdf5"):
+        from crnlang.data.hdf5 import read_hdf5
+
+        return read_hdf5(path)
     return read_delimited(path, expected)

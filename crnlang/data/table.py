@@ -49,6 +49,7 @@ class Table:
     row_numbers: Ints  # In the source.
     read_labels: Callable[[int, Ints], list[str]]  # A column's text, at some of `row_numbers`.
     from_file: bool = False
+    may_repeat: Callable[[int, Ints], bool] = lambda column, rows: True  # Of those labels.
 
     def __len__(self) -> int:
         return len(self.values)
@@ -159,8 +160,10 @@ def _as_text(values: NDArray[Any]) -> list[str]:
 
 
 def _parse_series(series: "pd.Series[Any]") -> tuple[Floats, Bools]:
-    codes, distinct = pd.Index(_as_text(series.to_numpy(dtype=object))).factorize()
-    texts = [*map(str, distinct.tolist())]
+    if not isinstance(series.dtype, pd.CategoricalDtype):
+        series = pd.Series(_as_text(series.to_numpy(dtype=object)))  # Any object can be in it.
+    codes, distinct = series.factorize(use_na_sentinel=False)
+    texts = _as_text(distinct.to_numpy(dtype=object))
     numbers = np.asarray(pd.to_numeric(texts, errors="coerce"), dtype=np.float64)
     blank = [word.strip().lower() in ("", *MISSING_WORDS) for word in texts]
     words = np.isnan(numbers) & ~np.array(blank, dtype=np.bool_)

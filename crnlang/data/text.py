@@ -1,11 +1,6 @@
-"""Tables as people save them: CSV and its relatives, and spreadsheets."""
+"""Tables as people save them: CSV and its relatives."""
 
-import csv
-import gzip
-import io
 import re
-import zipfile
-import zlib
 from collections.abc import Collection
 from itertools import islice
 from pathlib import Path
@@ -15,10 +10,10 @@ import numpy as np
 from crnlang.arrays import Bools, Ints
 from crnlang.data import fields
 from crnlang.data.fields import Grid, split_fields
-from crnlang.data.table import Table, column_name, fold, listing
+from crnlang.data.files import read_text
+from crnlang.data.table import Table, column_name, fold
 from crnlang.errors import DataError
 
-MAX_TEXT_CHARACTERS = 2_000_000_000  # After decompression.
 MAX_TITLE_ROWS = 100
 
 _SEPARATORS = "\t;,|"
@@ -26,26 +21,6 @@ _SAMPLE_WIDTH = 2000  # Characters of each line, to find the separator.
 _NUMBER = re.compile(r"\s*[-+]?\d*[.,]?\d+([eE][-+]?\d+)?\s*")
 _CORNER = re.compile(r"(cell|gene|feature|sample|barcode|symbol|ensembl|name|id|index)(s|_.*|id)?")
 _TOTAL = re.compile(r"(grand_|sub_?)?(total|sum|mean|average|median)s?:?")
-
-
-def read_text(path: Path) -> str:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        with opener(path, "rt", encoding="utf-8-sig") as file:
-            text: str = file.read(MAX_TEXT_CHARACTERS + 1)
-    except UnicodeDecodeError:
-        advice = "save it as CSV UTF-8, or as .xlsx"
-        raise DataError("the file's encoding is not UTF-8", str(path), advice) from None
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise DataError(f"the compressed file is damaged: {error}", str(path)) from None
-    _check_size(len(text), path)
-    return text
-
-
-def _check_size(characters: int, path: Path) -> None:
-    if characters > MAX_TEXT_CHARACTERS:
-        message = f"the table is longer than the limit of {MAX_TEXT_CHARACTERS:,} characters"
-        raise DataError(message, str(path), "save it as a sparse .h5ad file")
 
 
 def read_delimited(path: Path, expected: Collection[str] = ()) -> Table:
@@ -56,44 +31,7 @@ def read_delimited(path: Path, expected: Collection[str] = ()) -> Table:
     separator = _find_separator(text)
     if separator == " ":
         text = re.sub(r" +\n", "\n", text)
-    return _table(split_fields(text, separator, str(path)), str(path), expected)
-
-
-def read_spreadsheet(path: Path, expected: Collection[str] = ()) -> Table:
-    """The one visible sheet that holds a table with an expected name, or else with numbers."""
-    sheets = {}
-    for title, text in _sheets_as_text(path).items():
-        grid = split_fields(text, ",", str(path))
-        if (grid.kinds > fields.WORD).any():
-            sheets[title] = grid
-    if len(sheets) > 1:
-        sheets = {t: g for t, g in sheets.items() if _row_naming(g, expected) is not None} or sheets
-    if len(sheets) > 1:
-        message = f"several sheets hold data: {listing(sheets)}"
-        raise DataError(message, str(path), "save the one to fit in a file of its own")
-    if not sheets:
-        raise DataError("no sheet holds any numbers", str(path))
-    return _table(next(iter(sheets.values())), str(path), expected)
-
-
-def _sheets_as_text(path: Path) -> dict[str, str]:
-    import openpyxl
-
-    texts = {}
-    try:
-        with zipfile.ZipFile(path) as archive:
-            _check_size(sum(member.file_size for member in archive.infolist()), path)
-        book = openpyxl.load_workbook(path, read_only=True, data_only=True)
-        for sheet in book.worksheets:
-            if sheet.sheet_state == "visible":
-                sheet.reset_dimensions()  # Some programs record a size that leaves rows out.
-                text = io.StringIO()
-                csv.writer(text, lineterminator="\n").writerows(sheet.iter_rows(values_only=True))
-                texts[sheet.title] = text.getvalue() + "\n"
-        book.close()
-    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
-        raise DataError(f"this is not a readable .xlsx workbook: {error}", str(path)) from None
-    return texts
+    return table_from_grid(split_fields(text, separator, str(path)), str(path), expected)
 
 
 def _find_separator(text: str) -> str:
@@ -127,13 +65,11 @@ def _are_commas_decimal(lines: list[str]) -> bool:
     return not numbered and all("," not in line or _NUMBER.fullmatch(line) for line in rows)
 
 
-def _table(grid: Grid, source: str, expected: Collection[str]) -> Table:
+def table_from_grid(grid: Grid, source: str, expected: Collection[str]) -> Table:
     filled = grid.kinds != fields.BLANK
     rows = np.flatnonzero(filled.any(axis=1))
     if not len(rows):
         raise DataError("the file is empty", source)
-    if not (grid.kinds[rows[len(rows) // 2 :]] > fields.WORD).any() and 0 in grid.text:
-        raise DataError("the file is not UTF-8 text", source, "save it as CSV UTF-8, or as .xlsx")
     header, first = _find_header(grid, rows, filled, expected)
     rows = _without_comments(grid, rows[rows >= first])
     if not len(rows):
@@ -151,12 +87,15 @@ def _table(grid: Grid, source: str, expected: Collection[str]) -> Table:
     def read_labels(column: int, row_numbers: Ints) -> list[str]:
         return grid.column(left + column, row_numbers - 1)
 
-    table = Table(source, names[left:right], values, words, rows + 1, read_labels, from_file=True)
+    def may_repeat(column: int, row_numbers: Ints) -> bool:
+        return grid.may_repeat(left + column, row_numbers - 1)
+
+    table = Table(source, names[left:right], values, words, rows + 1, read_labels, True, may_repeat)
     _refuse_totals(table)
     return table
 
 
-def _row_naming(grid: Grid, expected: Collection[str]) -> int | None:
+def row_naming(grid: Grid, expected: Collection[str]) -> int | None:
     """The row near the top with the most expected names and no numbers; the last, among equals."""
     wanted = {fold(name) for name in expected}
     top = grid.kinds[:MAX_TITLE_ROWS]
@@ -174,7 +113,7 @@ def _find_header(
     # A title is narrower than the table. A header may leave the row names' column blank.
     least = max(1, int(np.median(filled[body].sum(axis=1))) - 1)
     wide = [row for row in rows[:MAX_TITLE_ROWS].tolist() if filled[row].sum() >= least]
-    named = _row_naming(grid, expected)
+    named = row_naming(grid, expected)
     numeric = [row for row in wide if grid.kinds[row].max() > fields.WORD]
     top = next((row for row in numeric if _looks_like_data(grid, row, body)), None)
     # Above the header, words beside a number are a title, as in `Exported,2024`.
@@ -202,7 +141,7 @@ def _looks_like_data(grid: Grid, row: int, body: Ints) -> bool:
 
 
 def _without_comments(grid: Grid, rows: Ints) -> Ints:
-    marked = rows[grid.text[grid.starts[rows]] == ord("#")]
+    marked = rows[(grid.text.take(grid.starts[:-1]) == ord("#"))[rows]]
     comments = marked[grid.kinds[marked].max(axis=1) == fields.WORD]
     # A spreadsheet's error, such as #DIV/0!, is a fault to report.
     comments = comments[[not re.match(r"#[A-Z/0]+[!?]", grid.row(row)[0]) for row in comments]]

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from crnlang.data.dataset import Dataset
+from crnlang.data.files import read_text
 from crnlang.data.loading import Layout, load_dataset
 from crnlang.data.sources import Data
 from crnlang.data.table import fold, listing
-from crnlang.data.text import read_text
 from crnlang.errors import ModelError, OptionError
 from crnlang.labels import unique_names
 from crnlang.model.families import IndexOption

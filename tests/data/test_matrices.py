@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from scipy import io, sparse
 
+from crnlang.data import hdf5
 from crnlang.data.loading import Layout, load_dataset, observe
 from crnlang.errors import DataError
 from support.formats import FORMATS, save_as
@@ -38,6 +39,32 @@ def test_every_format_gives_the_same_counts(form, tmp_path):
     assert observe(steady(), data, gene="g2").values[:, 0].tolist() == FRAME["G2"].tolist()
     named = birth_death("observe G1 = X", "observe G3 = X", "start steady")
     assert np.array_equal(observe(named, data).values, FRAME[["G1", "G3"]])
+
+
+@pytest.mark.parametrize("form", [form for form in FORMATS if form not in ("xlsx", "tsv.gz")])
+def test_any_choice_of_genes_in_any_order(form, tmp_path, monkeypatch):
+    monkeypatch.setattr(hdf5, "_BLOCK", 37)
+    rng = np.random.default_rng(1)
+    frame = poisson_matrix(30, 50) * (rng.random((30, 50)) < 0.3) * (np.arange(50) != 4)
+    data = save_as(form, frame, tmp_path)
+    chosen = [[*rng.choice(frame.columns, size, replace=False)] for size in (1, 5, 40)]
+    for genes in (*chosen, ["G4"], ["G49", "G0"], ["G7", "G8", "G9"], [*frame]):
+        assert np.array_equal(as_frame(all_genes(data, genes=genes)), frame[genes])
+    assert "no gene" in str(all_genes(data, genes=["absent"])["absent"])
+
+
+@pytest.mark.parametrize("layout", [np.array, sparse.csr_matrix, sparse.csc_matrix])
+def test_one_gene_is_read_without_the_rest_of_its_file(layout, tmp_path, monkeypatch):
+    monkeypatch.setattr(hdf5, "_BLOCK", 10_000)
+    counts = np.ones((2000, 2000), np.float32)
+    anndata.AnnData(layout(counts)).write_h5ad(path := tmp_path / "counts.h5ad")
+    model = steady()
+    tracemalloc.start()
+    total = observe(model, path, gene="7").values.sum()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert total == 2000
+    assert peak < counts.nbytes / 4
 
 
 @pytest.mark.parametrize("layout", [np.array, sparse.coo_array])
@@ -155,7 +182,7 @@ def test_layers_raw_and_obs(saved, tmp_path):
 
 
 def test_damaged_files_are_reported(tmp_path):
-    path = save_as("h5ad", FRAME, tmp_path)
+    path = save_as("h5ad", poisson_matrix(3, 40), tmp_path)
     with h5py.File(path, "r+") as file:
         file["X/indices"][0] = 99
     with pytest.raises(DataError, match="not a readable"):

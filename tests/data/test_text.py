@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crnlang.data import fields, text
+from crnlang.data import fields, files
 from crnlang.data.fields import split_fields
-from crnlang.data.loading import observe
+from crnlang.data.loading import Layout, load_dataset, observe
 from crnlang.errors import DataError
 from support.tables import birth_death, steady
 
@@ -111,13 +111,21 @@ def test_times_and_counts(form, saved):
         ('cell,count\n"a,7\nb,3\n', "row 2: error: a quotation mark"),
         ("a,b\n1,2\n3,4\n", "no column holds the observable `count`"),
         ("count\n7\n".encode("utf-16"), "UTF-8"),
-        ("count\n7\n".encode("utf-16-le"), "UTF-8"),
+        ("count\n7\n".encode("utf-16-le"), "no column holds"),
     ],
 )
 def test_what_cannot_be_read_is_named(content, message, saved):
     with pytest.raises(DataError) as refusal:
         observe(steady(), saved(content))
     assert message in str(refusal.value)
+
+
+@pytest.mark.parametrize("again", ["a", '"a"', " a\u00a0"])
+def test_a_tracked_cell_is_known_however_its_name_is_padded(again, saved):
+    model = birth_death("observe count = X")
+    with pytest.raises(DataError, match="row 3: error: cell `a` is measured at several times"):
+        observe(model, saved(f"time,cell,count\n1,a,7\n2,{again},3\n"))
+    assert len(observe(model, saved(f"time,cell,count\n1,b,7\n2,{again},3\n"))) == 2
 
 
 def test_compressed_files(saved):
@@ -143,12 +151,28 @@ def test_a_workbook_is_searched_for_its_one_table(tmp_path, saved):
         observe(steady(), saved("count\n7\n", "text.xlsx"))
 
 
+def test_a_workbook_is_read_as_it_is_shown(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [[], ["dose", "count", "note"], [1, 7, "a\r\nb"], [2.5, "#N/A"], [2.5, 3]]:
+        book.active.append(row)
+    hidden = book.copy_worksheet(book.active)
+    hidden.sheet_state = "hidden"
+    book.save(path := tmp_path / "data.xlsx")
+    dataset = load_dataset([steady()], path, Layout(group="dose"))
+    assert (dataset.table.tolist(), [*dataset.cells.groups]) == ([[7], [3]], ["1", "2.5"])
+    for place, value, message in [("B5", "#DIV/0!", "row 5.*#DIV/0!"), ("XFD99999", 1, "limit")]:
+        book.active[place] = value
+        book.save(path)
+        with pytest.raises(DataError, match=message):
+            observe(steady(), path)
+
+
 def test_limits_on_size(saved, monkeypatch):
     monkeypatch.setattr(fields, "MAX_FIELDS", 4)
     with pytest.raises(DataError, match="limit of 4 fields"):
         observe(steady(), saved(ONE_COLUMN["clean"]))
-    monkeypatch.setattr(text, "MAX_TEXT_CHARACTERS", 1000)
-    with pytest.raises(DataError, match="limit of 1,000 characters"):
+    monkeypatch.setattr(files, "MAX_TEXT_BYTES", 1000)
+    with pytest.raises(DataError, match="limit of 1,000 bytes"):
         observe(steady(), saved(gzip.compress(b"7\n" * 501), "data.csv.gz"))
 
 
