@@ -4,10 +4,9 @@ import re
 import unicodedata
 from collections.abc import Iterator, Mapping
 
-from lark import Token
-
 from crnlang.errors import ModelError
 from crnlang.grammar.source import Source
+from crnlang.grammar.tree import Token
 
 MAX_BRACKETS = 100
 MAX_TOKEN_LENGTH = 1000
@@ -24,11 +23,10 @@ _TOKEN = re.compile(
         (?P<NAME>[^{_SPACE}\x00-@\[-^`{{-\x7f][^{_SPACE}\x00-/:-@\[-^`{{-\x7f]*)
       | (?P<NUMBER>(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
       | (?P<ARROW><->|->|=>)
-      | (?P<mistake><=>|<-->|-->|\*\*|&&|\|\||\+=|-=|//|:=)
-      | (?P<COMPARATOR>[<>=!]=|[<>])
+      | (?P<COMPARATOR>(?!<=>|<-->)(?:[<>=!]=|[<>]))
       | (?P<TEXT>"(?:[^"\\]|\\.)*+")
-      | (?P<comment>\#.*)
-      | (?P<symbol>\.\.|.)
+      | \#.*
+      | (?P<symbol>\.\.|<=>|<-->|-->|\*\*|&&|\|\||\+=|-=|//|:=|.)  # Most are only mistakes.
     )""",
     re.VERBOSE,
 )
@@ -92,41 +90,36 @@ class Lexer:
         self.in_reaction = True  # Until a word that opens another statement, or the `@`.
 
     def __iter__(self) -> Iterator[Token]:
+        terminals, match_at = self.terminals, _TOKEN.match
         for number, line in enumerate(self.source.lines, 1):
             end = 0
-            for token in self._tokens(line, number):
-                end = token.end_column or 0
+            while (match := match_at(line, end)) and (kind := match.lastgroup):
+                start, end = match.span(kind)
+                text = line[start:end]
+                if kind == "NUMBER" and self.in_reaction and "[" not in self.open[-1:]:
+                    kind, end = "COEFFICIENT", self._coefficient_end(line, number, start, end)
+                    text = line[start:end]
+                if end - start > MAX_TOKEN_LENGTH:
+                    message = f"this word is longer than the limit of {MAX_TOKEN_LENGTH:,}"
+                    place = self.source.place(number, start + 1, end + 1)
+                    raise ModelError(f"{message} characters", place)
+                if kind == "NAME" and not text.isascii():
+                    text = self._unicode_name(text, number, start)
+                elif kind == "symbol" and text not in terminals:
+                    raise self._stray(text, number, start)
+                token = Token.of(terminals.get(text, kind), text, number, start + 1, end + 1)
+                if text in _CONTEXT:
+                    self._follow(token)
                 yield token
-            if end and not (self.open and self.open[-1] != "{"):
+            if end and (not self.open or self.open[-1] == "{"):
                 self.in_reaction = True
-                yield Token("_NEWLINE", "\n", None, number, end, number, end + 1)
+                yield Token.of("_NEWLINE", "\n", number, end + 1, end + 2)
         if self.open:
             raise self.unclosed()
 
     def unclosed(self) -> ModelError:
         bracket = self.open[-1]
         return self.source.error(f"this `{bracket}` is never closed", bracket)
-
-    def _tokens(self, line: str, number: int) -> Iterator[Token]:
-        position = 0
-        while (match := _TOKEN.match(line, position)) and (kind := match.lastgroup) != "comment":
-            assert kind
-            start, position = match.span(kind)
-            if kind == "NUMBER" and self.in_reaction and not (self.open and self.open[-1] == "["):
-                kind, position = "COEFFICIENT", self._coefficient_end(line, number, start, position)
-            text = line[start:position]
-            if position - start > MAX_TOKEN_LENGTH:
-                message = f"this word is longer than the limit of {MAX_TOKEN_LENGTH:,} characters"
-                raise ModelError(message, self.source.place(number, start + 1, position + 1))
-            if kind == "NAME" and not text.isascii():
-                text = self._unicode_name(text, number, start)
-            elif kind in ("symbol", "mistake") and text not in self.terminals:
-                raise self._stray(text, number, start)
-            kind = self.terminals.get(text, kind)
-            token = Token(kind, text, None, number, start + 1, number, position + 1)
-            if text in _CONTEXT:
-                self._follow(token)
-            yield token
 
     def _coefficient_end(self, line: str, number: int, start: int, end: int) -> int:
         digits = _DIGITS.match(line, start)

@@ -1,14 +1,9 @@
 """A model's text, and the way from a piece of its syntax tree back to a place in it."""
 
 import re
-from typing import Any, TypeAlias
-
-from lark import Token, Tree
 
 from crnlang.errors import ModelError, Span
-
-Branch: TypeAlias = Tree[Token]
-Node: TypeAlias = Branch | Token
+from crnlang.grammar.tree import Branch, Node, Token
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -30,7 +25,7 @@ class Source:
         text = self.lines[first.line - 1]
         start = first.column - 1
         end = last.end_column - 1 if last.line == first.line else len(text)
-        if first is not last:
+        if first is not last and ("(" in text or "[" in text):
             start, end = _with_brackets(text, start, end)
         return self.place(first.line, start + 1, end + 1)
 
@@ -38,15 +33,14 @@ class Source:
         return ModelError(message, self.span(node), help)
 
 
-def _edge(node: Node, direction: int) -> Any:
+def _edge(node: Node, direction: int) -> Token:
     """The first token under `node`, or with a direction of -1 the last."""
-    while isinstance(node, Tree):
-        node = next(child for child in node.children[::direction] if _has_tokens(child))
+    while isinstance(node, Branch):
+        for child in node.children[::direction]:
+            if isinstance(child, Token) or (child and child.children):
+                break
+        node = child
     return node
-
-
-def _has_tokens(node: Node | None) -> bool:
-    return node is not None and not (isinstance(node, Tree) and not node.children)
 
 
 def _with_brackets(text: str, start: int, end: int) -> tuple[int, int]:

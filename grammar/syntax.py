@@ -1,16 +1,21 @@
 """Text to a syntax tree, by Lark's LALR parser, with syntax errors in a modeller's words."""
 
+import sys
+import zlib
 from collections.abc import Container, Iterable, Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, cast
 
 import lark
-from lark import Token, UnexpectedToken
 
+from crnlang.caching import cache_folder
 from crnlang.errors import ModelError, closest
 from crnlang.grammar.lexer import RESERVED_WORDS, STATEMENT_WORDS, Lexer
-from crnlang.grammar.source import Branch, Node, Source
+from crnlang.grammar.source import Source
+from crnlang.grammar.tree import Branch, Node, Token
 
 _EXAMPLES = {
     "species": "species A = 10, B",
@@ -51,9 +56,22 @@ class _Replay(lark.lexer.Lexer):
 
 
 @cache
-def _parser() -> lark.Lark:
+def _parser() -> Any:
+    """Building its tables takes many times longer than reading a model, so they are kept."""
     grammar = Path(__file__).with_name("crn.lark").read_text(encoding="utf-8")
-    return lark.Lark(grammar, start="block", parser="lalr", lexer=_Replay)
+    version = zlib.crc32(f"{grammar}{lark.__version__}{sys.version}".encode())
+    tables = cache_folder() / f"grammar-{version:08x}.pickle"
+    options: Any = {"start": "block", "parser": "lalr", "lexer": _Replay, "tree_class": Branch}
+    with suppress(OSError):
+        if tables.exists():
+            return lark.Lark(grammar, cache=str(tables), **options)
+        tables.parent.mkdir(parents=True, exist_ok=True)
+        # Written aside, so that no other process reads half of it.
+        with TemporaryDirectory(dir=tables.parent) as folder:
+            parser = lark.Lark(grammar, cache=str(draft := Path(folder, tables.name)), **options)
+            draft.replace(tables)
+            return parser
+    return lark.Lark(grammar, **options)
 
 
 @cache
@@ -62,10 +80,10 @@ def _terminals() -> dict[str, str]:
 
 
 def syntax_tree(source: Source) -> Branch:
-    lexer: Any = Lexer(source, _terminals())
+    lexer = Lexer(source, _terminals())
     try:
-        return _parser().parse(lexer)
-    except UnexpectedToken as error:
+        return cast(Branch, _parser().parse(lexer))
+    except lark.UnexpectedToken as error:
         raise _explain(error, source, lexer) from None
 
 
@@ -73,22 +91,22 @@ def formula_tree(source: Source, names: Container[str]) -> Node:
     """One expression, in which a reserved word among `names`, or any quoted text, is a name."""
     lexer = Lexer(source, _terminals())
     lexer.in_reaction = False
-    tokens: Any = [Token("DISTANCE", "")]  # The statement that is an expression and nothing else.
+    tokens = [Token.of("DISTANCE", "", 1, 1, 1)]  # The statement that is only an expression.
     for token in lexer:
         if token.type == "TEXT" or (token in RESERVED_WORDS and token in names):
-            token = token.update("NAME", token.strip('"'))
+            token = Token.of("NAME", token.strip('"'), token.line, token.column, token.end_column)
         tokens += [token] * (token.type != "_NEWLINE")
     try:
-        statement: Any = _parser().parse(tokens).children[0]
-    except UnexpectedToken as error:
-        if error.token.type != "$END":
-            raise source.error(f"`{error.token}` is out of place here", error.token) from None
+        statement = _parser().parse(tokens).children[0]
+    except lark.UnexpectedToken as error:
+        if isinstance(found := error.token, Token):  # Lark's own token ends the text.
+            raise source.error(f"`{found}` is out of place here", found) from None
         raise ModelError("the expression is unfinished", source.file) from None
     return cast(Node, statement.children[0])
 
 
-def _explain(error: UnexpectedToken, source: Source, lexer: Lexer) -> ModelError:
-    token = error.token
+def _explain(error: lark.UnexpectedToken, source: Source, lexer: Lexer) -> ModelError:
+    token = cast(Token, error.token)
     parser: Any = error.interactive_parser
     expected = parser.accepts() - {"$END"}
     statement = _statement_before(token, source)

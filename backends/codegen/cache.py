@@ -3,7 +3,6 @@
 import atexit
 import hashlib
 import inspect
-import os
 import shutil
 import sys
 import tempfile
@@ -13,13 +12,9 @@ from functools import cache
 from pathlib import Path
 from types import ModuleType
 
-from platformdirs import user_cache_path
+from crnlang.caching import cache_folder
 
 _loading = threading.RLock()
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("CRNLANG_CACHE") or user_cache_path("crnlang", appauthor=False))
 
 
 def load_module(source: str, helpers: Sequence[ModuleType] = ()) -> ModuleType:

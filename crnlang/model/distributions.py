@@ -6,9 +6,8 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
 
-from lark import Token
-
 from crnlang.errors import ModelError, suggestion
+from crnlang.grammar.tree import Branch
 from crnlang.model.algebra import as_expression, tidy
 from crnlang.model.expressions import Expr
 from crnlang.model.lowering import Lowering, Site
@@ -37,14 +36,14 @@ _RANGES = {
 }
 
 
-def read_prior(node: Any, site: Site, lowering: Lowering) -> Law:
+def read_prior(node: Branch, site: Site, lowering: Lowering) -> Law:
     name = _known(node, installed("prior"), "prior", lowering)
     law = _bound(node, _prior_signature(name), site, lowering)
     _check_as_prior(law)
     return law
 
 
-def read_law(node: Any, choices: Sequence[str], site: Site, lowering: Lowering) -> Law:
+def read_law(node: Branch, choices: Sequence[str], site: Site, lowering: Lowering) -> Law:
     """A law whose arguments may be expressions; those that are numbers are checked now."""
     name = _known(node, choices, "distribution here", lowering)
     law = _bound(node, dict.fromkeys(_ARGUMENTS[name], _REQUIRED), site, lowering)
@@ -74,7 +73,7 @@ def _prior_signature(name: str) -> dict[str, Any]:
     return {p.name: p.default for p in parameters if p.kind in positional}
 
 
-def _known(node: Any, choices: Iterable[str], what: str, lowering: Lowering) -> str:
+def _known(node: Branch, choices: Iterable[str], what: str, lowering: Lowering) -> str:
     name = node.children[0]
     if name not in choices:
         advice = suggestion(name, choices) or f"choose from {', '.join(sorted(choices))}"
@@ -82,7 +81,7 @@ def _known(node: Any, choices: Iterable[str], what: str, lowering: Lowering) -> 
     return str(name)
 
 
-def _bound(node: Any, signature: dict[str, Any], site: Site, lowering: Lowering) -> Law:
+def _bound(node: Branch, signature: dict[str, Any], site: Site, lowering: Lowering) -> Law:
     """Match arguments to names as Python does, and fill gaps with defaults."""
     name, *arguments = node.children
     error, slots = lowering.source.error, list(signature)
@@ -90,7 +89,7 @@ def _bound(node: Any, signature: dict[str, Any], site: Site, lowering: Lowering)
     given: dict[str, Expr] = {}
     named = False
     for position, argument in enumerate(arguments):
-        if not isinstance(argument, Token) and argument.data == "keyword":
+        if argument.type == "keyword":
             (slot, argument), named = argument.children, True
             if slot not in signature:
                 raise error(f"`{name}` has no argument `{slot}`", slot, usage)

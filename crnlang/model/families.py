@@ -7,10 +7,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from lark import Token
-
 from crnlang.errors import OptionError, suggestion
-from crnlang.grammar.source import Branch, Node, Source
+from crnlang.grammar.source import Source
+from crnlang.grammar.tree import Branch, Node, Token
 from crnlang.model.names import is_integer, unquoted
 
 MAX_COMBINATIONS = 1_000_000
@@ -53,7 +52,7 @@ class Families:
         self._words = 0
         self._sizes: dict[int, int] = {}
         for statement in tree.children:
-            if isinstance(statement, Token) or statement.data != "index":
+            if statement.type != "index":
                 continue
             word, *items = statement.children
             if word in self.indices:
@@ -124,7 +123,7 @@ class Families:
 
     def _spend(self, repeats: int, node: Node, where: Node) -> None:
         if id(node) not in self._sizes:
-            branches = () if isinstance(node, Token) else node.iter_subtrees()
+            branches = () if isinstance(node, Token) else node.branches()
             words = (isinstance(child, Token) for branch in branches for child in branch.children)
             self._sizes[id(node)] = max(1, sum(words))
         self._words += repeats * self._sizes[id(node)]
@@ -166,7 +165,7 @@ class Families:
     def _item_labels(self, item: Node) -> Iterable[str]:
         if isinstance(item, Token):
             return [self.text_of(item) if item.type == "TEXT" else str(item)]
-        if item.data == "integer":
+        if item.type == "integer":
             return [str(self._integer(item))]
         try:
             labels = _range(*map(self._integer, item.children))
@@ -175,7 +174,7 @@ class Families:
         self._spend(len(labels), item, item)
         return map(str, labels)
 
-    def _integer(self, node: Any) -> int:
+    def _integer(self, node: Branch) -> int:
         sign, digits = node.children
         if not (digits.isdigit() and is_integer(str(int(digits)))):
             message = "a label is a name, a whole number of up to 15 digits, or quoted text"

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import sympy
-from lark import Token
 
 from crnlang.errors import suggestion
-from crnlang.grammar.source import Node, Source
+from crnlang.grammar.source import Source
+from crnlang.grammar.tree import Branch, Node
 from crnlang.model import expressions as ex
 from crnlang.model.namespace import Namespace
 
@@ -44,7 +44,7 @@ _OTHER_SPELLINGS = {"ln": "log(x)", "log10": "log(x) / log(10)", "log2": "log(x)
 }
 
 
-def check_call(call: Any, source: Source, names: Namespace) -> None:
+def check_call(call: Branch, source: Source, names: Namespace) -> None:
     name, *arguments = call.children
     if name not in _USAGES:
         raise source.error(f"there is no function `{name}`", name, _instead_of(name, names))
@@ -62,7 +62,7 @@ def _instead_of(name: str, names: Namespace) -> str:
 
 
 def _fits(name: str, arguments: Sequence[Node]) -> bool:
-    forms = [None if isinstance(argument, Token) else argument.data for argument in arguments]
+    forms = [argument.type for argument in arguments]
     if name == "sum":
         return forms == ["generator"]
     if name == "piecewise":

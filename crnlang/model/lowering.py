@@ -4,10 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from lark import Token
-
 from crnlang.errors import ModelError, suggestion
-from crnlang.grammar.source import Node, Source
+from crnlang.grammar.source import Source
+from crnlang.grammar.tree import Branch, Node, Token
 from crnlang.model import expressions as ex
 from crnlang.model.algebra import (
     MAX_DEPTH,
@@ -67,7 +66,7 @@ class Lowering:
             "keyword": self._misplaced,
             "step": self._misplaced,
             "generator": self._misplaced,
-            "expression": self._logic,
+            "disjunction": self._logic,
             "conjunction": self._logic,
             "negation": self._prefixed,
             "signed": self._prefixed,
@@ -94,7 +93,7 @@ class Lowering:
         try:
             if self._depth > MAX_DEPTH:
                 raise ExpressionError(f"is nested deeper than the limit of {MAX_DEPTH}")
-            return self._handlers[node.type if isinstance(node, Token) else node.data](node, site)
+            return self._handlers[node.type](node, site)
         except ExpressionError as error:
             raise self.source.error(f"this expression {error}", node) from None
         finally:
@@ -170,10 +169,10 @@ class Lowering:
         if isinstance(node, Token):
             raise self.source.error("a quoted label is not a number", node)
         homes = {"keyword": "a distribution", "step": "`piecewise`", "generator": "`sum`"}
-        raise self.source.error(f"only {homes[node.data]} takes an argument of this form", node)
+        raise self.source.error(f"only {homes[node.type]} takes an argument of this form", node)
 
-    def _logic(self, node: Any, site: Site) -> Value:
-        function, decisive = (ex.And, False) if node.data == "conjunction" else (ex.Or, True)
+    def _logic(self, node: Branch, site: Site) -> Value:
+        function, decisive = (ex.And, False) if node.type == "conjunction" else (ex.Or, True)
         operands: list[Value] = []
         for child in node.children:
             operand = self.value(child, site)
@@ -183,30 +182,30 @@ class Lowering:
             operands.append(operand)
         return self.algebra.combine(function, operands)
 
-    def _prefixed(self, node: Any, site: Site) -> Value:
+    def _prefixed(self, node: Branch, site: Site) -> Value:
         operator, operand = node.children[0], self.value(node.children[1], site)
         if operator == "not":
             return self.algebra.apply(ex.Not, operand)
         return self.algebra.negate(operand) if operator == "-" else operand
 
-    def _sum(self, node: Any, site: Site) -> Value:
+    def _sum(self, node: Branch, site: Site) -> Value:
         first, *rest = self._values(node.children[::2], site)
         signed = zip(node.children[1::2], rest, strict=True)
         return self.algebra.add(
             first, *(self.algebra.negate(v) if s == "-" else v for s, v in signed)
         )
 
-    def _product(self, node: Any, site: Site) -> Value:
+    def _product(self, node: Branch, site: Site) -> Value:
         parts: dict[str, list[Value]] = {"*": [], "/": []}
         for operator, child in zip(["*", *node.children[1::2]], node.children[::2], strict=True):
             # The sign is the product's, or SymPy would multiply -(a + b) * c out.
-            if not isinstance(child, Token) and child.data == "signed":
+            if child.type == "signed":
                 sign, child = child.children
                 parts["*"].append(-1 if sign == "-" else 1)
             parts[operator].append(self.value(child, site))
         return self.algebra.divide(parts["*"], parts["/"])
 
-    def _comparison(self, node: Any, site: Site) -> Value:
+    def _comparison(self, node: Branch, site: Site) -> Value:
         if len(node.children) > 3:
             advice = "write `a < b and b < c`"
             raise self.source.error("comparisons do not chain", node.children[3], advice)
@@ -232,7 +231,7 @@ class Lowering:
             raise self.source.error("a computed label must be a whole number", node)
         return str(number)
 
-    def _call(self, node: Any, site: Site) -> Value:
+    def _call(self, node: Branch, site: Site) -> Value:
         check_call(node, self.source, self.names)
         name, *arguments = node.children
         if name == "sum":

@@ -6,7 +6,8 @@ from enum import Enum
 from itertools import islice
 
 from crnlang.errors import ModelError, closest
-from crnlang.grammar.source import Node, Source
+from crnlang.grammar.source import Source
+from crnlang.grammar.tree import Node
 from crnlang.model.algebra import Value
 from crnlang.model.families import Scope
 from crnlang.model.names import split_name

@@ -3,13 +3,11 @@
 import gc
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
-
-from lark import Token, Tree
 
 from crnlang.errors import ModelError, suggestion
 from crnlang.grammar.source import Source
 from crnlang.grammar.syntax import formula_tree, syntax_tree
+from crnlang.grammar.tree import Branch, Token
 from crnlang.model.expressions import Expr, symbol
 from crnlang.model.families import Families, IndexOption, Scope
 from crnlang.model.lowering import Lowering, Site
@@ -70,34 +68,34 @@ def parse_expression(text: str, names: Iterable[str], where: str = "--column") -
     """A function of `names`, such as a table's columns. An awkward name goes in double quotes."""
     source, known = Source(text, where), dict.fromkeys(names)
     tree = formula_tree(source, known)
-    lowering = Lowering(source, Families(source, Tree("block", []), {}))
+    lowering = Lowering(source, Families(source, Branch("block", []), {}))
     for name in known:
         lowering.names.declare(Entry(name, Kind.INPUT, tree, Scope(), symbol(name)))
-    for branch in Tree("formula", [tree]).iter_subtrees():
-        for word in branch.children[branch.data == "call" :]:
+    for branch in Branch("formula", [tree]).branches():
+        for word in branch.children[branch.type == "call" :]:
             if isinstance(word, Token) and word.type == "NAME" and word not in known:
                 raise source.error(f"there is no `{word}`", word, suggestion(word, known))
     return lowering.expression(tree, Site("the expression", CONSTANTS, Scope()))
 
 
-def _expanded(block: Any, scope: Scope, lowering: Lowering) -> Iterator[tuple[Any, Scope]]:
+def _expanded(block: Branch, scope: Scope, lowering: Lowering) -> Iterator[tuple[Branch, Scope]]:
     for statement in block.children:
-        if statement.data == "loop":
+        if statement.type == "loop":
             bindings, body = statement.children
             for inner in lowering.families.expand(bindings, body, scope, lowering.holds):
                 yield from _expanded(body, inner, lowering)
-        elif statement.data != "index":
+        elif statement.type != "index":
             yield statement, scope
         elif scope.labels:
             raise lowering.source.error("an index cannot be declared inside a loop", statement)
 
 
-def _declare(statement: Any, scope: Scope, lowering: Lowering) -> None:
-    if kind := _DEFINED.get(statement.data):
+def _declare(statement: Branch, scope: Scope, lowering: Lowering) -> None:
+    if kind := _DEFINED.get(statement.type):
         reference, formula = statement.children
         name = lowering.name_of(reference, scope)
         lowering.names.declare(Entry(name, kind, reference, scope, formula=formula))
-    elif kind := _DECLARED.get(statement.data):
+    elif kind := _DECLARED.get(statement.type):
         for declaration in statement.children:
             reference, _, law = declaration.children
             name = lowering.name_of(reference, scope)

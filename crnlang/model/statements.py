@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar, get_args
 
 import sympy
-from lark import Token
 
 from crnlang.errors import ModelError, suggestion
-from crnlang.grammar.source import Node
+from crnlang.grammar.tree import Branch, Node, Token
 from crnlang.model import network as ir
 from crnlang.model.algebra import as_expression, is_number
 from crnlang.model.distributions import CELL_LAWS, NOISE, read_law, read_prior
@@ -41,10 +40,10 @@ class Builder:
         self.span = lowering.source.span
         self.scope = Scope()
 
-    def build(self, statements: Sequence[tuple[Any, Scope]], name: str, text: str) -> ir.Model:
-        grouped: dict[str, list[tuple[Any, Scope]]] = {}
+    def build(self, statements: Sequence[tuple[Branch, Scope]], name: str, text: str) -> ir.Model:
+        grouped: dict[str, list[tuple[Branch, Scope]]] = {}
         for statement, scope in statements:
-            kind = "event" if statement.data in ("at", "when") else str(statement.data)
+            kind = "event" if statement.type in ("at", "when") else statement.type
             declares = kind in ("species", "param", "input", "observe")
             parts = statement.children if declares else [statement]
             grouped.setdefault(kind, []).extend((part, scope) for part in parts)
@@ -87,7 +86,7 @@ class Builder:
     def _expression(self, node: Node, role: str, allowed: Allowed) -> Expr:
         return self.lowering.expression(node, self._site(role, allowed))
 
-    def _declared(self, node: Any) -> tuple[str, Any, Any]:
+    def _declared(self, node: Branch) -> tuple[str, Any, Any]:
         reference, value, law = node.children
         return self.lowering.name_of(reference, self.scope), value, law
 
@@ -96,7 +95,7 @@ class Builder:
             return None
         return float(self._expression(node, f"the value of `{name}`", NUMBERS))
 
-    def _species(self, node: Any) -> ir.Species:
+    def _species(self, node: Branch) -> ir.Species:
         name, amount, law = self._declared(node)
         if law:
             advice = f"write `param start_amount ~ ...`, or `input`, and set `{name}` to it"
@@ -106,7 +105,7 @@ class Builder:
             initial = self._expression(amount, f"the initial amount of `{name}`", CONSTANTS)
         return ir.Species(name, initial, span=self.span(node))
 
-    def _parameter(self, node: Any) -> ir.Parameter:
+    def _parameter(self, node: Branch) -> ir.Parameter:
         name, value, law = self._declared(node)
         if value is None and law is None:
             advice = f"write `param {name} = 1`, or `param {name} ~ loguniform(0.1, 10)`"
@@ -116,7 +115,7 @@ class Builder:
         labels = split_name(name)[1]
         return ir.Parameter(name, self._number(value, name), prior, labels, span=self.span(node))
 
-    def _input(self, node: Any) -> ir.Input:
+    def _input(self, node: Branch) -> ir.Input:
         name, value, law = self._declared(node)
         if law and value is not None:
             advice = "keep the value for a known input, or the law for one drawn in each cell"
@@ -125,7 +124,7 @@ class Builder:
         drawn = read_law(law, CELL_LAWS, site, self.lowering) if law else None
         return ir.Input(name, self._number(value, name), drawn, span=self.span(node))
 
-    def _observable(self, node: Any) -> ir.Observable:
+    def _observable(self, node: Branch) -> ir.Observable:
         name, value, law = self._declared(node)
         if law and value is not None:
             raise self.error(f"`{name}` is measured either exactly, `=`, or with noise, `~`", node)
@@ -136,7 +135,7 @@ class Builder:
         exact = self.lowering.expression(node.children[0] if value is None else value, site)
         return ir.Observable(name, exact, None, labels, span=self.span(node))
 
-    def _report(self, node: Any) -> ir.Definition:
+    def _report(self, node: Branch) -> ir.Definition:
         name = self.lowering.name_of(node.children[0], self.scope)
         value = self._expression(node.children[1], f"`{name}`", PARAMETERS)
         return ir.Definition(name, value, span=self.span(node))
@@ -158,7 +157,7 @@ class Builder:
             raise self.error(f"`{name}` is {entry.kind.value}, not a species", reference)
         return name
 
-    def _side(self, side: Any) -> tuple[ir.Term, ...]:
+    def _side(self, side: Branch) -> tuple[ir.Term, ...]:
         if isinstance(alone := side.children[0], Token):
             if alone != "0":
                 raise self.error("a coefficient needs a species after it", alone, "`0` is nothing")
@@ -174,7 +173,7 @@ class Builder:
                 raise self.error(f"this coefficient is over the limit of {MAX_COEFFICIENT:,}", term)
         return tuple(ir.Term(name, count) for name, count in counts.items())
 
-    def _reactions(self, node: Any) -> list[ir.Reaction]:
+    def _reactions(self, node: Branch) -> list[ir.Reaction]:
         left, arrow, right, *rates = node.children
         if arrow == "<->" and len(rates) != 2:
             advice = "write `A <-> B @ k_forward, k_reverse`"
@@ -204,8 +203,8 @@ class Builder:
                 message = f"mass action of order {term.count:,} is over the limit of {MAX_ORDER}"
                 raise self.error(message, node, "give the whole propensity, with `=>`")
 
-    def _event(self, node: Any) -> ir.TimedEvent | ir.TriggeredEvent:
-        trigger, *assignments = node.children[1:] if node.data == "at" else node.children
+    def _event(self, node: Branch) -> ir.TimedEvent | ir.TriggeredEvent:
+        trigger, *assignments = node.children[1:] if node.type == "at" else node.children
         changes: dict[str, ir.Definition] = {}
         for assignment in assignments:
             reference, formula = assignment.children
@@ -214,7 +213,7 @@ class Builder:
                 raise self.error(f"this event sets `{name}` twice", reference)
             value = self._expression(formula, f"the new amount of `{name}`", STATE)
             changes[name] = ir.Definition(name, value, span=self.span(assignment))
-        if node.data == "when":
+        if node.type == "when":
             condition = self._expression(trigger, "the condition", STATE)
             return ir.TriggeredEvent(condition, tuple(changes.values()), span=self.span(node))
         time = self._expression(trigger, "the event's time", CONSTANTS)
@@ -222,7 +221,7 @@ class Builder:
             raise self.error("this event would never fire: time starts at 0", trigger)
         return ir.TimedEvent(time, tuple(changes.values()), span=self.span(node))
 
-    def _division(self, node: Any) -> ir.Division:
+    def _division(self, node: Branch) -> ir.Division:
         self._word(node, "divide", ["every"])
         _, every, *references = node.children
         period = self._expression(every, "the period", CONSTANTS)
@@ -230,7 +229,7 @@ class Builder:
             raise self.error("the period must be above zero", every)
         return ir.Division(period, tuple(map(self._species_name, references)), span=self.span(node))
 
-    def _word(self, node: Any, statement: str, choices: Sequence[str]) -> Any:
+    def _word(self, node: Branch, statement: str, choices: Sequence[str]) -> Any:
         word = node.children[0]
         if word not in choices:
             wanted = " or ".join(f"`{choice}`" for choice in choices)
@@ -238,12 +237,12 @@ class Builder:
             raise self.error(message, word, suggestion(word, choices))
         return str(word)
 
-    def _dynamics(self, node: Any) -> Any:
+    def _dynamics(self, node: Branch) -> Any:
         return self._word(node, "dynamics", get_args(ir.Dynamics))
 
-    def _objective(self, node: Any) -> ir.Definition:
-        value = self._expression(node.children[0], f"the {node.data}", SUMMARIES)
-        return ir.Definition(str(node.data), value, span=self.span(node))
+    def _objective(self, node: Branch) -> ir.Definition:
+        value = self._expression(node.children[0], f"the {node.type}", SUMMARIES)
+        return ir.Definition(node.type, value, span=self.span(node))
 
     def _check_times(self, model: ir.Model) -> None:
         """Judge times by the values in the file, wherever those decide them."""

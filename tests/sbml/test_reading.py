@@ -144,7 +144,7 @@ def test_a_piecewise_is_undefined_where_no_case_holds(file, engine):
     reaction = file.reaction("", "B", "piecewise(2, time < 1, 0, time < 3)")
     options = {"engine": engine, "workers": 1, "quiet": True, "seed": 1}
     assert crnlang.simulate(from_sbml(file.text), times=[2], **options)["B"].mean() > 4
-    with pytest.raises(crnlang.CrnlangError, match="(?i)nan|not a number"):
+    with pytest.raises(crnlang.CrnlangError, match=r"(?i)nan|not a number"):
         crnlang.simulate(from_sbml(file.text), times=[4], **options)
     fill(reaction.getKineticLaw(), "piecewise(2, 1 > 2)")
     with pytest.raises(ModelError, match="`r1` is undefined"):
