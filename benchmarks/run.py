@@ -7,7 +7,7 @@ from pathlib import Path
 
 FOLDER = Path(__file__).parent
 SECTIONS = (
-    *("grid", "steady_state", "transcriptome", "formats", "simulation", "ode"),
+    *("grid", "steady_state", "transcriptome", "reading", "formats", "simulation", "ode"),
     *("abc_smc", "time_resolved", "discovery", "results"),
 )
 
