@@ -9,23 +9,13 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
-from harness import Row, report
+from harness import ROOT, Row, report
 from peers import moment_abc
 from scipy import special, stats
 
 import crnlang
 
-MODEL = """
-species Off = 1, On, mRNA
-param k_on ~ gamma(10, 0.75)
-param k_off ~ gamma(3, 1)
-param k_syn ~ gamma(5, 1)
-Off <-> On @ k_on, k_off
-On -> On + mRNA @ k_syn
-mRNA -> 0 @ 1
-start steady
-observe count = mRNA
-"""
+MODEL = (ROOT / "tests/support/figure_2.crn").read_text(encoding="utf-8")
 PRIORS = {"k_on": (10, 0.75), "k_off": (3, 1), "k_syn": (5, 1)}
 TOLERANCES, DRAWS, CELLS, DATA_SETS = (10, 5, 2), 500, 500, 3
 PUBLISHED = {"distance": "moments", "tolerance": TOLERANCES, "kernel": "uniform:2.5,1"}

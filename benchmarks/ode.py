@@ -5,17 +5,14 @@ tolerance that is as accurate as our default, less a factor of two, with only th
 `simulate` counted. Errors are taken against SciPy.
 """
 
-import os
-import tempfile
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
 import libsbml
 import numpy as np
 import roadrunner
 import sympy
-from harness import CRNLANG, EXAMPLES, Row, cpu_seconds, report, run_command, wall_seconds
+from harness import Row, cpu_seconds, report, wall_seconds
 from scipy.integrate import solve_ivp
 
 import crnlang
@@ -150,24 +147,12 @@ def two_cores() -> Row:
     return Row("8,000 repressilator solves, two cores", two, "one core", one, goal=1.8)
 
 
-def compile_times(example: str) -> Iterator[Row]:
-    """Whole commands, with every cache empty and then again."""
-    with tempfile.TemporaryDirectory() as folder:
-        caches = {name: str(Path(folder, name)) for name in ("CRNLANG_CACHE", "NUMBA_CACHE_DIR")}
-        command = (CRNLANG, "simulate", EXAMPLES / f"{example}.crn", "--times", "0:20:1", "--quiet")
-        cold, warm = (run_command(*command, env=os.environ | caches)[0] for _ in range(2))
-    yield Row(f"Compiling `{example}` from empty caches", cold - warm, "the limit", 5, goal=1)
-    yield Row(f"Simulating `{example}` again, whole command", warm, "the first run", cold, goal=1)
-
-
 def rows() -> Iterator[Row]:
     yield compare("Repressilator, not stiff, 6 species", REPRESSILATOR, 50, 400, (False, True))
     yield compare("Robertson, stiff, 3 species", ROBERTSON, 1e4, 400, (True,))
     yield compare("Kinase cascade, stiff, 16 species", cascade(3), 100, 200, (True,))
     yield compare("Kinase cascade, stiff, 101 species", cascade(20), 100, 64, (True,))
     yield two_cores()
-    yield from compile_times("sir")
-    yield from compile_times("enzyme")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from functools import partial
 import abc_smc
 import numpy as np
 import pandas as pd
+import public
 from harness import EXAMPLES, PUBLIC_DATA, ROOT, report
 from scipy import stats
 
@@ -18,7 +19,6 @@ import crnlang
 
 DATA_SETS = 20
 LABELLING_GENES = 12
-FUCCI_AGE = "2+4*floor(theta_shifted/1.2567)"
 infer = partial(crnlang.infer, seed=1, quiet=True)
 
 
@@ -80,10 +80,9 @@ def figure_3() -> None:
 
 def figure_4() -> None:
     """What joint counts add to labelled counts alone, on the genes with the fewest states."""
-    new, old = (pd.read_csv(PUBLIC_DATA / f"nascseq2/{n}.csv", index_col=0) for n in ("new", "old"))
-    sizes = (new.max() * old.max())[(new.mean() > 0.5) & (old.mean() > 0.5)]
-    genes = list(sizes.nsmallest(LABELLING_GENES).index)
-    options = {"genes": genes, "time": 2, "method": "sfabc", "draws": 200}
+    new, old = public.labelled_counts()
+    genes = list(new.columns[:LABELLING_GENES])
+    options = {"genes": genes, "time": public.LABELLING_HOURS, "method": "sfabc", "draws": 200}
     for name, data in (("transient_telegraph", new), ("labelling", {"new": new, "old": old})):
         summary = infer(EXAMPLES / f"{name}.crn", data, **options).summary().set_index("gene")
         spreads = (summary["sd"] / summary["mean"]).groupby(summary["parameter"]).median()
@@ -95,11 +94,9 @@ def figure_4() -> None:
 
 def figure_5() -> None:
     """Which rate follows the cell cycle, for the three genes that the paper also shows."""
-    models = [EXAMPLES / f"cycle_{n}.crn" for n in ("constant", "frequency", "size", "decay")]
-    folder = PUBLIC_DATA / "fucci"
-    options = {"cell_table": folder / "cells.csv", "column": {"time": FUCCI_AGE}}
-    for gene in ("KPNA2", "SPC25", "CENPF"):
-        fit = infer(models, folder / "counts.csv", gene=gene, **options)
+    options = {"cell_table": public.CYCLE_CELLS, "column": {"time": public.CYCLE_AGE}}
+    for gene in public.CYCLE_GENES:
+        fit = infer(public.CYCLE_MODELS, public.CYCLE_COUNTS, gene=gene, **options)
         print(gene, fit.models.set_index("model")["probability"].round(3).to_dict())
 
 

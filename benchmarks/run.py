@@ -7,7 +7,16 @@ from pathlib import Path
 
 FOLDER = Path(__file__).parent
 SECTIONS = (
-    *("grid", "steady_state", "transcriptome", "reading", "formats", "simulation", "ode"),
+    *(
+        "grid",
+        "start_up",
+        "steady_state",
+        "transcriptome",
+        "reading",
+        "formats",
+        "simulation",
+        "ode",
+    ),
     *("abc_smc", "time_resolved", "discovery", "results"),
 )
 

@@ -4,13 +4,10 @@ Peers get their best case: one long run with two outputs, their compilation left
 through `crnlang.simulate`, table included. Costs are CPU time for each event, on one core.
 """
 
-import os
 import resource
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from harness import CRNLANG, EXAMPLES, Row, report, run_command, wall_seconds
@@ -167,20 +164,15 @@ def two_cores() -> Row:
     return Row("Vilar oscillator on two cores", two, "One core", one, goal=1.8)
 
 
-def start_up_and_memory() -> Iterator[Row]:
-    with tempfile.TemporaryDirectory() as folder:
-        empty = {"CRNLANG_CACHE": folder, "NUMBA_CACHE_DIR": str(Path(folder, "numba"))}
-        command = (CRNLANG, "simulate", EXAMPLES / "telegraph.crn", "--quiet", "--cells", 1000)
-        runs = [run_command(*command, "--times", t, env=os.environ | empty) for t in (1, 1, 20_000)]
-    (cold, _), (warm, short), (_, long) = runs
-    yield Row("First command after installing, compilation included", cold, "Limit", 5, goal=1)
-    yield Row("The same command again", warm, "The first", cold, goal=1)
-    yield Row("Peak memory for 3e8 events", long, "For 1e5 events", short, "MB", goal=0.95)
+def memory() -> Row:
+    command = (CRNLANG, "simulate", EXAMPLES / "telegraph.crn", "--quiet", "--cells", 1000)
+    _, short, long = (run_command(*command, "--times", t)[1] for t in (1, 1, 20_000))
+    return Row("Peak memory for 3e8 events", long, "For 1e5 events", short, "MB", goal=0.95)
 
 
 def rows() -> Iterator[Row]:
     # First, while this process is small: a child's peak memory starts from its parent's.
-    yield from start_up_and_memory()
+    yield memory()
     yield from per_event(TELEGRAPH, 10_000, 100, 2e5)
     yield from per_event(VILAR, 256, 50, 400)
     yield from per_event(gene_network(100), 256, 40, 1000)

@@ -1,14 +1,11 @@
-"""The main job on real genes: the exact method, SFABC, its feasibility test, and the command."""
+"""The main job on real genes: the exact method, SFABC, and its feasibility test."""
 
-import os
-import sys
-import tempfile
 from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 import pandas as pd
-from harness import CRNLANG, EXAMPLES, PUBLIC_DATA, Row, cpu_seconds, report, run_command
+from harness import EXAMPLES, PUBLIC_DATA, Row, cpu_seconds, report
 from peers.txburst import point_estimate
 
 import crnlang
@@ -25,7 +22,6 @@ from crnlang.model.constants import constants_for
 from crnlang.observations import Observations
 
 MODEL = crnlang.load(EXAMPLES / "telegraph.crn")
-LIBRARIES = "import lark, numba, numpy, pandas, rich, scipy.special, sympy, typer, h5netcdf, jinja2"
 infer = partial(crnlang.infer, MODEL, seed=1, workers=1, quiet=True)
 
 
@@ -90,28 +86,8 @@ def feasibility_rows() -> Iterator[Row]:
         )
 
 
-def command_rows() -> Iterator[Row]:
-    with tempfile.TemporaryDirectory() as folder:
-        command = (
-            CRNLANG,
-            "infer",
-            EXAMPLES / "telegraph.crn",
-            EXAMPLES / "telegraph.csv",
-            "--quiet",
-        )
-        empty = {"NUMBA_CACHE_DIR": f"{folder}/numba", "CRNLANG_CACHE": f"{folder}/kernels"}
-        first, _ = run_command(*command, cwd=folder, env=os.environ | empty)
-        warm, memory = min(
-            run_command(*command, cwd=folder, env=os.environ | empty) for _ in range(3)
-        )
-        imports, _ = min(run_command(sys.executable, "-c", LIBRARIES, cwd=folder) for _ in range(3))
-    yield Row("`crnlang infer`, warm", warm, "Importing its libraries", imports, goal=1 / 3)
-    yield Row("`crnlang infer`, first run", first, "The limit", 30, goal=1)
-    yield Row("`crnlang infer`, memory", memory, "The limit", 500, "MB", goal=1)
-
-
 def rows() -> Iterator[Row]:
-    for part in (command_rows, gene_rows, scaling_rows, feasibility_rows):
+    for part in (gene_rows, scaling_rows, feasibility_rows):
         yield from part()
 
 

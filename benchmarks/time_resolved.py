@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
-import pandas as pd
+import public
 from harness import CRNLANG, EXAMPLES, PUBLIC_DATA, Row, cpu_seconds, report, run_command
 from ortools.linear_solver.python import model_builder_helper as ortools
 
@@ -20,7 +20,6 @@ from crnlang.inference.coordinates import Coordinates
 from crnlang.inference.distances import Moments
 from crnlang.model.constants import constants_for
 
-CYCLE_MODELS = [EXAMPLES / f"cycle_{n}.crn" for n in ("constant", "frequency", "size", "decay")]
 LARGEST_COUNT = 30  # The LP then holds counts to 60.
 LP_SECONDS = 8.0  # A solver that is stopped here is charged only this much.
 LP_SOLVERS = {
@@ -80,19 +79,15 @@ def fit_rows(task: str, limit: float, *arguments: object) -> Iterator[Row]:
 
 
 def labelling_rows() -> Iterator[Row]:
-    paths = {name: PUBLIC_DATA / "nascseq2" / f"{name}.csv" for name in ("new", "old")}
-    new, old = (pd.read_csv(path, index_col=0) for path in paths.values())
-    sizes = (new.max() * old.max())[(new.mean() > 0.5) & (old.mean() > 0.5)].sort_values()
-    layers = [f"{name}={path}" for name, path in paths.items()]
-    options = ("--time", 2, "--gene", sizes.index[len(sizes) // 2])
+    genes = public.labelled_counts()[0].columns
+    layers = [f"{name}={path}" for name, path in public.LABELLED.items()]
+    options = ("--time", public.LABELLING_HOURS, "--gene", genes[len(genes) // 2])
     yield from fit_rows("Labelling, median gene", 20, EXAMPLES / "labelling.crn", *layers, *options)
 
 
 def cell_cycle_rows(gene: str) -> Iterator[Row]:
-    folder = PUBLIC_DATA / "fucci"
-    options = ("--gene", gene, "--cell-table", folder / "cells.csv")
-    ages = ("--column", "time=2+4*floor(theta_shifted/1.2567)")
-    arguments = (*CYCLE_MODELS, folder / "counts.csv", *options, *ages)
+    ages = ("--cell-table", public.CYCLE_CELLS, "--column", f"time={public.CYCLE_AGE}")
+    arguments = (*public.CYCLE_MODELS, public.CYCLE_COUNTS, "--gene", gene, *ages)
     yield from fit_rows(f"Four cell-cycle models, {gene}", 120, *arguments)
 
 
@@ -103,7 +98,7 @@ def rows() -> Iterator[Row]:
     if not PUBLIC_DATA.is_dir():
         return
     yield from labelling_rows()
-    for gene in ("KPNA2", "SPC25", "CENPF"):
+    for gene in public.CYCLE_GENES:
         yield from cell_cycle_rows(gene)
     course = (PUBLIC_DATA / "smfish" / "dusp1_dex_100nM.csv", "--column", "time=time_min")
     yield from fit_rows("DUSP1 time course", 120, EXAMPLES / "induction.crn", *course)

@@ -1,5 +1,7 @@
 """Posteriors against references that crnlang did not compute."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -72,17 +74,7 @@ def test_real_genes_by_sfabc(telegraph, real_genes):
     assert all(fit.summary().ess.min() >= 400 for fit, _ in fits)
 
 
-FIGURE_2 = """
-species Off = 1, On, mRNA
-param k_on ~ gamma(10, 0.75)
-param k_off ~ gamma(3, 1)
-param k_syn ~ gamma(5, 1)
-Off <-> On @ k_on, k_off
-On -> On + mRNA @ k_syn
-mRNA -> 0 @ 1
-start steady
-observe count = mRNA
-"""
+FIGURE_2 = Path(__file__).parents[1] / "support" / "figure_2.crn"
 SETUPS = {
     "S3": {"sampler": "rejection", "tolerance": (2,)},
     "S4": {"tolerance": (10, 5, 2), "kernel": "uniform:2.5,1"},
@@ -100,7 +92,7 @@ def prior_sample():
 @pytest.mark.parametrize("setup", SETUPS)
 def test_published_setups_of_figure_2(setup, data_sets, prior_sample):
     rates, log_laws = prior_sample
-    model, distances = crnlang.parse(FIGURE_2), []
+    model, distances = crnlang.load(FIGURE_2), []
     for seed in range(data_sets):
         rng = np.random.default_rng(seed)
         counts = rng.poisson(5 * rng.beta(8, 2, 500))
