@@ -7,17 +7,8 @@ from pathlib import Path
 
 FOLDER = Path(__file__).parent
 SECTIONS = (
-    *(
-        "grid",
-        "start_up",
-        "steady_state",
-        "transcriptome",
-        "reading",
-        "formats",
-        "simulation",
-        "ode",
-    ),
-    *("abc_smc", "time_resolved", "discovery", "results"),
+    *("grid", "start_up", "steady_state", "transcriptome", "reading", "formats"),
+    *("simulation", "ode", "abc_smc", "time_resolved", "discovery", "results"),
 )
 
 
