@@ -20,7 +20,7 @@ SECOND_NAMES = (
 
 def matrix_from_anndata(adata: Any) -> Matrix:
     def load(name: str, genes: Ints) -> Counts:
-        return _in_memory(adata.layers[name] if name in adata.layers else adata.X, genes)
+        return _in_memory(adata.layers.get(name, adata.X), genes)
 
     names = [*([] if adata.X is None else [MAIN_LAYER]), *filter(None, adata.layers)]
     layers: dict[str, Layer] = {name: partial(load, name) for name in names}

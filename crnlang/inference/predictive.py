@@ -11,8 +11,10 @@ from crnlang.observations import Observations
 from crnlang.posterior import Posterior, Predictive
 from crnlang.streams import Stream
 
-_REPLICATES = 40
-_MOST_ROWS = 2000
+# The check's power comes from its rows, and its cost from rows times replicates.
+_MOST_ROWS = 10_000
+_LEAST_REPLICATES, _MOST_REPLICATES = 20, 40
+_SIMULATED_ROWS = 80_000
 
 
 def with_predictive(
@@ -29,6 +31,7 @@ def with_predictive(
         rows = np.sort(
             stream.child("rows").generator().choice(len(data), _MOST_ROWS, replace=False)
         )
-    particles = posterior.draws[np.arange(_REPLICATES) % len(posterior.draws)]
+    replicates = np.clip(_SIMULATED_ROWS // len(rows), _LEAST_REPLICATES, _MOST_REPLICATES)
+    particles = posterior.draws[np.arange(replicates) % len(posterior.draws)]
     values = predict(particles, rows, stream, context.workers)
     return replace(posterior, predictive=Predictive(rows, values))

@@ -1,6 +1,6 @@
 """From what a method returned to an outcome: reports, summaries and the verdict."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -51,14 +51,17 @@ def _estimate(
     model: Model, data: Observations | None, posterior: Posterior, probability: float
 ) -> Estimate:
     findings = [Finding("method", warning) for warning in posterior.warnings]
+    reports = _reports(model, posterior.draws)
     if probability >= IN_CONTENTION:  # That a losing model fits badly is no news.
-        findings += _verdict(model, data, posterior)
-    posterior = _with_reports(model, posterior)
+        findings += _verdict(model, data, posterior, reports)
+    posterior = _with_reports(model, posterior, reports)
     statistics = summarise(posterior.draws, posterior.ess)
     return Estimate(posterior, statistics, probability, tuple(findings))
 
 
-def _verdict(model: Model, data: Observations | None, posterior: Posterior) -> Iterator[Finding]:
+def _verdict(
+    model: Model, data: Observations | None, posterior: Posterior, reports: Mapping[str, Floats]
+) -> Iterator[Finding]:
     if model.goal is not None:
         return  # A design search lists solutions; its chains are meant to find different ones.
     unknowns = unknowns_of(model)
@@ -68,26 +71,34 @@ def _verdict(model: Model, data: Observations | None, posterior: Posterior) -> I
     yield from stopped_early
     yield from too_few_draws(posterior, unknowns)
     yield from chains_disagree(posterior)
-    for finding in identification_findings(posterior.draws, unknowns):
+    for finding in identification_findings(posterior.draws, unknowns, reports):
         # An unfinished run is near its prior whatever the data could have said.
         if not (stopped_early and finding.kind == "uninformed"):
             yield finding
 
 
-def _with_reports(model: Model, posterior: Posterior) -> Posterior:
+def _reports(model: Model, draws: Floats) -> dict[str, Floats]:
+    if not len(draws):
+        return {}
+    constants = by_name(model, constants_for(model, draws))
+    return {
+        report.name: np.broadcast_to(evaluate(report.value, constants), len(draws))
+        for report in model.reports
+    }
+
+
+def _with_reports(model: Model, posterior: Posterior, reports: Mapping[str, Floats]) -> Posterior:
     names = (*posterior.names, *(report.name for report in model.reports))
     count = len(posterior.draws)
     if not count:
         return replace(posterior, names=names, draws=np.empty((0, len(names))), ess=np.empty(0))
-    constants = by_name(model, constants_for(model, posterior.draws))
-    columns: list[Floats] = [posterior.draws]
     ess = dict(zip(posterior.names, posterior.ess, strict=True))
     for report in model.reports:
-        columns.append(np.broadcast_to(evaluate(report.value, constants), count))
         used = (ess[name] for name in names_in(report.value) if name in posterior.names)
         ess[report.name] = min(used, default=count)
     all_ess = np.array([ess[name] for name in names], dtype=np.float64)
-    return replace(posterior, names=names, draws=np.column_stack(columns), ess=all_ess)
+    draws = np.column_stack([posterior.draws, *reports.values()])
+    return replace(posterior, names=names, draws=draws, ess=all_ess)
 
 
 def _abridged(outcome: Outcome) -> Outcome:

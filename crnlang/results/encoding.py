@@ -5,6 +5,7 @@ Large arrays are left to the caller, which stores each as it likes and gives a r
 
 from collections.abc import Callable
 from dataclasses import asdict
+from itertools import repeat
 from typing import Any, Literal
 
 import numpy as np
@@ -18,6 +19,8 @@ from crnlang.results.records import Estimate, Finding, Outcome, Run
 from crnlang.results.summary import STATISTICS
 
 FORMAT_VERSION = 1
+
+_LABELS = ("gene", "group", "status", "reason", "method")
 
 Json = dict[str, Any]
 Role = Literal["observed", "conditions", "draws", "predicted"]
@@ -62,7 +65,7 @@ def conditions_of(data: Observations) -> tuple[list[str], NDArray[np.float64]]:
 
 
 def encode_outcome(outcome: Outcome, keep: Keep) -> Json:
-    stored = {key: getattr(outcome, key) for key in ("gene", "group", "status", "reason", "method")}
+    stored = {key: getattr(outcome, key) for key in _LABELS}
     data = outcome.data and _encode_data(outcome.data, keep)
     return stored | {"data": data, "estimates": [_encode(e, keep) for e in outcome.estimates]}
 
@@ -87,6 +90,7 @@ def _encode(estimate: Estimate, keep: Keep) -> Json:
         "probability": estimate.probability,
         "statistics": estimate.statistics.tolist(),
         "findings": [(f.kind, f.problem, f.advice) for f in estimate.findings],
+        "findings_names": [f.names for f in estimate.findings],
         "draws": keep(posterior.draws),
         "evaluations": int(posterior.evaluations),
         "log_evidence": _optional(posterior.log_evidence),
@@ -114,29 +118,26 @@ def decode_outcome(stored: Json, run: Run, fetch: Fetch) -> Outcome:
         for index, estimate in enumerate(stored["estimates"])
     )
     data = stored["data"] and _decode_data(stored["data"], fetch)
-    labels = (stored[key] for key in ("gene", "group", "status", "reason", "method"))
-    gene, group, status, reason, method = labels
-    return Outcome(gene, group, status, reason, method, data, estimates)
+    return Outcome(data=data, estimates=estimates, **{key: stored[key] for key in _LABELS})
 
 
 def _decode_data(stored: Json, fetch: Fetch) -> Observations:
-    numbers, *columns = fetch(stored["conditions"], "conditions", 0).T
-    inputs = dict(zip(stored["condition_names"][1:], columns, strict=True))
+    conditions = fetch(stored["conditions"], "conditions", 0)
+    inputs = {name: conditions[:, j] for j, name in enumerate(stored["condition_names"]) if j}
     times = inputs.pop("t", None)
     values = fetch(stored["observed"], "observed", 0)
-    rows = numbers.astype(np.int64)
+    rows = conditions[:, 0].astype(np.int64)
     return Observations(tuple(stored["names"]), values, times, inputs, stored["source"], rows)
 
 
 def _decode(stored: Json, names: tuple[str, ...], fetch: Fetch, index: int) -> Estimate:
     statistics = np.array(stored["statistics"], dtype=np.float64).reshape(-1, len(STATISTICS))
-    findings = tuple(Finding(*finding) for finding in stored["findings"])
+    named = zip(stored["findings"], stored.get("findings_names") or repeat(()), strict=False)
+    findings = tuple(Finding(kind, text, advice, tuple(of)) for (kind, text, advice), of in named)
     predictive = None
     if stored["predicted"]:
-        values = fetch(stored["predicted"], "predicted", index)
-        predictive = Predictive(
-            np.array(stored["predicted_rows"] or range(values.shape[1])), values
-        )
+        values, rows = fetch(stored["predicted"], "predicted", index), stored["predicted_rows"]
+        predictive = Predictive(np.array(rows) if rows else np.arange(values.shape[1]), values)
     posterior = Posterior(
         names,
         fetch(stored["draws"], "draws", index),

@@ -27,6 +27,13 @@ def misfit(model: Model, data: Observations, predictive: Predictive) -> Iterator
     data = data.take(predictive.rows)
     stack = stacked(data, predictive.values)
     if len(stack) <= _LEAST_REPLICATES:
+        if failed := len(predictive.values) + 1 - len(stack):
+            yield Finding(
+                "method",
+                f"The fit to the data could not be checked: {failed} of {len(predictive.values)} "
+                "data sets simulated from the posterior have rows that failed.",
+                "Look for the cause with `crnlang simulate`, with --set at the posterior medians.",
+            )
         return
     if model.dynamics == "ode":
         faults = list(_curve_faults(model, data, stack))

@@ -28,6 +28,7 @@ _GROUPS: dict[Role, str] = {
     "conditions": "constant_data",
     "predicted": "posterior_predictive",
 }
+_SAMPLED = ("draws", "predicted")  # The roles that have chains, draws and models.
 _DIMENSIONS = ("chain", "draw", "row", "gene", "group", "model")
 
 
@@ -43,21 +44,28 @@ class _Axes:
     def __init__(self, run: Run, fitted: Sequence[tuple[str | None, str | None]]) -> None:
         genes = [gene or "" for gene, _ in fitted] if run.many_genes else []
         groups = [group for _, group in fitted if group is not None]
-        models = [card.name for card in run.models] if len(run.models) > 1 else []
-        self._models = models
         self._places = {
             axis: {label: place for place, label in enumerate(dict.fromkeys(labels))}
-            for axis, labels in (("gene", genes), ("group", groups), ("model", models))
+            for axis, labels in (("gene", genes), ("group", groups))
             if labels
         }
+        self._indices = {
+            (gene, group): tuple(
+                places[(gene if axis == "gene" else group) or ""]
+                for axis, places in self._places.items()
+            )
+            for gene, group in fitted
+        }
+        self._models = [card.name for card in run.models] if len(run.models) > 1 else []
 
-    def of(self, role: Role) -> dict[str, dict[str, int]]:
-        by_model = role in ("draws", "predicted")
-        return {axis: at for axis, at in self._places.items() if axis != "model" or by_model}
+    def of(self, role: Role) -> dict[str, list[str]]:
+        """The labels along each axis."""
+        models = {"model": self._models} if self._models and role in _SAMPLED else {}
+        return {axis: list(places) for axis, places in self._places.items()} | models
 
     def index(self, role: Role, gene: str | None, group: str | None, model: int) -> tuple[int, ...]:
-        labels = {"gene": gene, "group": group, "model": self._models and self._models[model]}
-        return tuple(places[str(labels[axis] or "")] for axis, places in self.of(role).items())
+        index = self._indices[gene, group]
+        return (*index, model) if self._models and role in _SAMPLED else index
 
 
 @dataclass(frozen=True)
@@ -155,7 +163,7 @@ def _row_labels(role: Role, fitted: Sequence[Outcome]) -> Array | None:
 def _write_group(
     group: Any, role: Role, blocks: Sequence[_Block], axes: _Axes, chains: int, rows: Array | None
 ) -> None:
-    sampled = role in ("draws", "predicted")
+    sampled = role in _SAMPLED
     extent = np.max([block.values.shape[:-1] for block in blocks], axis=0).tolist()
     coordinates: dict[str, Array] = {}
     if sampled:
@@ -208,7 +216,7 @@ def read_outcomes(path: Path, run: Run, stored: Sequence[Json]) -> list[Outcome]
         dense = np.empty((len(names), *variables[0].shape), variables[0].dtype)
         for variable, column in zip(variables, dense, strict=True):
             variable.read_direct(column)
-        if role in ("draws", "predicted"):
+        if role in _SAMPLED:
             dense = dense.reshape(len(names), -1, *dense.shape[3:])
             dense = np.moveaxis(dense, 1, 1 + len(axes.of(role)))
         return np.moveaxis(dense, 0, -1)
@@ -219,8 +227,7 @@ def read_outcomes(path: Path, run: Run, stored: Sequence[Json]) -> list[Outcome]
         key = "condition_names" if role == "conditions" else "names"
         names = run.models[model].names if role == "draws" else outcome["data"][key]
         index = axes.index(role, outcome["gene"], outcome["group"], model)
-        padded: Array = columns(role, tuple(names))[index]
-        return padded[tuple(map(slice, shape))]
+        return columns(role, tuple(names))[*index, *map(slice, shape)]
 
     with h5py.File(path, "r", locking=False) as file:
         return [decode_outcome(outcome, run, partial(fetch, outcome)) for outcome in stored]

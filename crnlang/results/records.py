@@ -31,6 +31,7 @@ class Finding:
     kind: Kind
     problem: str
     advice: str = ""
+    names: tuple[str, ...] = ()  # The parameters and reports that the priors decide, if any.
 
     def __str__(self) -> str:
         return f"{self.problem} {self.advice}".strip()

@@ -38,10 +38,9 @@ def number(value: float, digits: int = 3) -> str:
     """A few significant digits, with an exponent only for the very large and the very small."""
     if value == 0 or not math.isfinite(value):
         return f"{value + 0:g}"
-    power = math.floor(math.log10(abs(float(f"{value:.{digits}g}"))))
-    if -4 < power < 6:
-        return f"{value:.{max(0, digits - 1 - power)}f}"
-    return f"{value:.{digits - 1}e}"
+    scientific = f"{value:.{digits - 1}e}"
+    power = int(scientific.partition("e")[2])
+    return f"{value:.{max(0, digits - 1 - power)}f}" if -4 < power < 6 else scientific
 
 
 def digits_for(statistics: Floats) -> int:

@@ -4,33 +4,51 @@ from collections import Counter
 from collections.abc import Sequence
 
 from crnlang.results.records import Kind, Outcome, Run
+from crnlang.results.summary import listed
 from crnlang.results.tables import verdict_lines
 
-# For each kind of finding: its short name, and what is said of the genes that have it.
-KINDS: dict[Kind, tuple[str, str]] = {
-    "misfit": ("misfit", "have data that the model does not fit. Distrust their parameters."),
-    "method": ("sampler", "have a warning from the sampler."),
-    "unsettled": ("unsettled", "stopped before their quantiles settled. Raise the run's limits."),
-    "ess": ("few draws", "have too few effective draws. Raise --draws."),
-    "chains": ("chains", "have chains that disagree. Raise --draws."),
+# For each kind of finding: its short name, what is said of the genes that have it, and the advice.
+KINDS: dict[Kind, tuple[str, str, str]] = {
+    "misfit": ("misfit", "data that the model does not fit", "Distrust their parameters."),
+    "method": ("sampler", "a warning from the sampler", ""),
+    "unsettled": ("unsettled", "quantiles that had not settled", "Raise the run's limits."),
+    "ess": ("few draws", "too few effective draws", "Raise --draws."),
+    "chains": ("chains", "chains that disagree", "Raise --draws."),
     "combination": (
         "trade-off",
-        "have parameters that are identified only in combination. Use the reports instead.",
+        "quantities that are identified only in combination",
+        "Use a `report` of that combination.",
     ),
-    "bound": ("at bound", "have a parameter at the edge of its prior. Widen the prior if you can."),
-    "uninformed": ("uninformed", "have a parameter that the data did not inform."),
+    "bound": ("at bound", "a parameter at the edge of its prior", "Widen the prior if you can."),
+    "uninformed": ("uninformed", "a parameter that the data did not inform", ""),
 }
+_SELDOM = 0.2  # The share of genes with a trade-off in which a report may move, and be advised.
 
 
 def warnings_of(run: Run, outcomes: Sequence[Outcome]) -> list[str]:
     if not run.many_genes:
         return [line for outcome in outcomes for line in verdict_lines(run, outcome)]
-    genes = len({outcome.gene for outcome in outcomes if outcome.status != "skipped"})
-    found = {(o.gene, f.kind) for o in outcomes for e in o.estimates for f in e.findings}
-    counts = Counter(kind for _, kind in found)
-    said = [(len({o.gene for o in outcomes if o.status == "failed"}), "could not be fitted.")]
-    said += [(counts[kind], words) for kind, (_, words) in KINDS.items()]
-    return [f"{count:,} of {genes:,} genes {words}" for count, words in said if count]
+    total = len({outcome.gene for outcome in outcomes if outcome.status != "skipped"})
+    failed = len({outcome.gene for outcome in outcomes if outcome.status == "failed"})
+    lines = [f"{failed:,} of {total:,} genes could not be fitted."] if failed else []
+    found = [(o.gene, f) for o in outcomes for e in o.estimates for f in e.findings]
+    for kind, (_, fault, advice) in KINDS.items():
+        genes = len({gene for gene, finding in found if finding.kind == kind})
+        named = dict.fromkeys((g, name) for g, f in found if f.kind == kind for name in f.names)
+        counts = Counter(name for _, name in named)
+        if counts:
+            fault += ": " + listed([f"{name} in {n:,}" for name, n in counts.most_common()])
+        if counts and kind == "combination":
+            advice = _reports_to_use(run, counts, genes) or advice
+        if genes:
+            lines.append(f"{genes:,} of {total:,} genes have {fault}. {advice}".strip())
+    return lines
+
+
+def _reports_to_use(run: Run, moved: Counter[str], genes: int) -> str:
+    reports = dict.fromkeys(name for card in run.models for name in card.reports)
+    steady = [name for name in reports if moved[name] <= _SELDOM * genes]
+    return f"Compare genes by {listed(steady)}." if steady else ""
 
 
 def all_clear(outcomes: Sequence[Outcome]) -> str:

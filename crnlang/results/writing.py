@@ -11,13 +11,14 @@ import pandas as pd
 
 from crnlang.results.contents import Contents
 from crnlang.results.encoding import FORMAT_VERSION, Json, encode_run
-from crnlang.results.files import csv_safe
+from crnlang.results.files import csv_safe, without_garbage_collection
 from crnlang.results.folder import ResultFolder
 from crnlang.results.netcdf import write_netcdf
 from crnlang.results.report import report_page
 from crnlang.results.tables import Entry
 
 
+@without_garbage_collection()
 def save_fit(fit: Contents, path: Path, force: bool) -> None:
     digest = _digest(fit)
     folder = ResultFolder(path, fit.run, force, digest)

@@ -78,5 +78,5 @@ class DiskJournal:
                 database.execute("CREATE TABLE IF NOT EXISTS steps (key TEXT PRIMARY KEY, result)")
                 yield database
         except sqlite3.Error as error:
-            advice = "free some space and repeat the command, or start again with --force"
+            advice = "free some space and repeat the command, or delete this file to start again"
             raise RunError(f"progress cannot be kept: {error}", str(self._path), advice) from None

@@ -31,6 +31,7 @@ SHAPES = {
         lambda: single_fit(predictive=Predictive(np.arange(3, 9), np.full((2, 6, 1), 9.0))),
         {"draws.csv"},
     ),
+    "at a bound": (lambda: single_fit(draws=np.full((200, 2), 100.0)), {"draws.csv"}),
     "network": (network_fit, {"draws.csv", "links.csv", "topologies.csv"}),
     "models": (lambda: grid_fit(supports=(0, -1, None)), {"draws.csv", "models.csv"}),
     "groups": (lambda: grid_fit(groups=("a", "b")), {"draws.csv", "ratios.csv"}),
@@ -52,6 +53,9 @@ def assert_same_fit(first, second):
     for name in TABLES:
         ours, theirs = getattr(first, name), getattr(second, name)
         assert (ours is None and theirs is None) or ours.equals(theirs), name
+    assert [e.estimate.findings for e in first.entries] == [
+        e.estimate.findings for e in second.entries
+    ]
     assert (first.run, first.warnings, str(first)) == (second.run, second.warnings, str(second))
 
 

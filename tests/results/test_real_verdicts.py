@@ -75,3 +75,30 @@ def test_a_parameter_that_the_counts_cannot_depend_on():
 def test_three_peaks_are_no_telegraph():
     counts = np.random.default_rng(0).poisson(np.repeat([0.5, 15, 50], 150))
     assert "distribution of count" in verdict(USUAL, pd.DataFrame({"count": counts}))["misfit"]
+
+
+def test_the_reports_that_a_trade_off_spares_hardly_move_under_wider_priors():
+    text = TELEGRAPH + "report size = k_syn / k_off\nreport activity = k_on / (k_on + k_off)"
+    bursts = np.random.default_rng(0).negative_binomial(1, 1 / 6, 200)  # As k_off goes to infinity.
+    wider = text.replace("off ~ loguniform(0.03, 30)", "off ~ loguniform(0.03, 3000)")
+    narrow, wide = (
+        crnlang.infer(crnlang.parse(each), bursts, set=USUAL, seed=1, workers=1, quiet=True)
+        for each in (text, wider.replace("1000", "100000"))
+    )
+    (finding,) = narrow.entries[0].estimate.findings
+    factors = np.exp(np.abs(np.log(wide.draws.median() / narrow.draws.median())))
+    assert set(finding.names) == set(factors.index[factors > 3]) == {"k_off", "k_syn", "activity"}
+    assert factors[["k_on", "size"]].max() < 1.5
+
+
+@pytest.mark.parametrize(("error", "found"), [(0, False), (0.07, True)])
+def test_thousands_of_cells_show_a_small_misfit_at_one_time(error, found):
+    """The means are 7% apart at one time of 12: a KS distance of 0.11.
+
+    Its 800 cells have a threshold of 0.07; a fifth of them would have one of 0.15.
+    """
+    text = "species X\nparam k ~ loguniform(1, 100)\n0 -> X @ k\nX -> 0 @ 1\nobserve n = X"
+    times = np.repeat(np.arange(1.0, 13), 800)
+    means = 20 * -np.expm1(-times) * (1 + error * (times == 6))
+    data = {"time": times, "n": np.random.default_rng(0).poisson(means)}
+    assert ("n at time 6" in verdict({}, data, text).get("misfit", "")) == found

@@ -105,6 +105,24 @@ def test_ridges_are_named(rng):
     assert "only a combination" in total["combination"]
 
 
+def test_a_ridge_that_ends_at_a_bound_is_one_finding_and_names_the_reports_to_use(rng):
+    model = parse(
+        f"species X\nparam a ~ {WIDE}\nparam b ~ {WIDE}\nparam c ~ {WIDE}\n0 => X @ a + b + c\n"
+        "report ratio = a / b\nreport slow = 1 / a\nreport gap = 50 - a\nreport one = 1"
+    )
+    a, c = 100 * np.exp(-rng.exponential([[1], [0.1]], (2, N)))
+    draws = np.column_stack([a, a * rng.lognormal(-3, 0.1, N), c])
+    posterior = Posterior(tuple("abc"), draws, np.full(3, float(N)))
+    outcomes = [assess([model], None, [posterior], method="test", gene=gene) for gene in "AB"]
+    ridge, bound = outcomes[0].estimates[0].findings
+    assert "a is piled at its prior's upper bound" in ridge.problem
+    assert ridge.advice.startswith("Use ratio and one,")
+    assert (ridge.names, bound.names) == (("a", "b", "slow", "gap"), ("c",))
+    first, second = fit_of([model], outcomes, many_genes=True).warnings
+    assert first.endswith("b in 2, slow in 2 and gap in 2. Compare genes by ratio and one.")
+    assert "edge of its prior: c in 2. Widen" in second
+
+
 def test_a_strong_correlation_between_well_measured_parameters_is_no_fault(rng):
     shared = rng.lognormal(0, 0.2, N)
     assert not judge(WIDE, shared, shared * rng.lognormal(0, 0.01, N))
@@ -177,6 +195,13 @@ def test_a_curve_is_judged_by_its_residuals(rng, wave, noise, words):
     data = counts(20 * times + wave * np.sin(times / 3) + rng.normal(0, noise, 30), times)
     found = verdict(model, data, predicted(data, rng.normal(20 * times[:, None], 1, (40, 30, 1))))
     assert words in found["misfit"] if words else not found
+
+
+def test_simulations_that_failed_do_not_pass_the_check(rng):
+    data = poisson_counts()
+    values = rng.poisson(10, (40, len(data), 1)).astype(float)
+    values[5:, 0] = np.nan
+    assert "35 of 40" in verdict(birth_death(), data, predicted(data, values))["method"]
 
 
 def test_a_fit_without_predictions_does_not_claim_to_fit():
