@@ -1,7 +1,7 @@
 """A model's reactions and rate equations, as a LaTeX document that needs only amsmath."""
 
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import sympy
 
@@ -15,9 +15,11 @@ from crnlang.model.printing import (
     Printer,
     fraction_parts,
     is_fraction,
+    is_negative,
     number_text,
     signed_terms,
 )
+from crnlang.model.shortcuts import product
 
 _TERMS_IN_A_LINE = 4
 _GREEK = (
@@ -47,7 +49,7 @@ _FENCES = {
 
 
 def to_latex(model: Model) -> str:
-    printer = _Latex(model.lets, model.species_names)
+    printer = _Latex(model)
     lets = [f"{_name(let.name)} &= {printer.form(let.value)[0]}" for let in model.lets]
     sections = {
         "Reactions": [_reaction(reaction, printer) for reaction in model.reactions],
@@ -65,7 +67,7 @@ def to_latex(model: Model) -> str:
                 " \\\\\n".join(rows),
                 r"\end{align*}",
             ]
-    if any(expression.has(ex.Hill) for expression in (r.rate for r in model.reactions)):
+    if printer.uses_hill:
         lines.append(r"Here $\operatorname{hill}(x, K, n) = x^n / (K^n + x^n)$.")
     return "\n".join([*lines, r"\end{document}", ""])
 
@@ -96,8 +98,15 @@ def _name(name: str) -> str:
 class _Latex(Printer):
     brackets = r"\left({}\right)"
 
+    def __init__(self, model: Model) -> None:
+        super().__init__(model.lets, model.species_names)
+        self.uses_hill = False
+        self._names: dict[str, str] = {}
+
     def name(self, name: str) -> str:
-        return _name(name)
+        if name not in self._names:
+            self._names[name] = _name(name)
+        return self._names[name]
 
     def form(self, node: Expr) -> tuple[str, Binding]:
         if node.is_Symbol:
@@ -105,25 +114,22 @@ class _Latex(Printer):
         if node.is_Integer or node.is_Float:
             digits, _, power = number_text(node).partition("e")
             text = rf"{digits} \times 10^{{{power}}}" if power else digits
-            return text, Binding.PRODUCT if power or node < 0 else Binding.ATOM
+            return text, Binding.PRODUCT if power or is_negative(node) else Binding.ATOM
         if node.is_Add:
-            return self.total(signed_terms(node)), Binding.SUM
+            return _total((minus, self.term(x)) for minus, x in signed_terms(node)), Binding.SUM
         if is_fraction(node):
             negative, above, below = fraction_parts(node)
             top = self._product(above, alone=bool(below))
             text = rf"\frac{{{top}}}{{{self._product(below, alone=True)}}}" if below else top
             return "-" * negative + text, Binding.PRODUCT
-        if node.is_Pow and node.exp == sympy.S.Half:
+        if node.is_Pow and node.exp is sympy.S.Half:
             return rf"\sqrt{{{self.text(node.base)}}}", Binding.POWER
         if node.is_Pow:
             return f"{self.text(node.base, Binding.ATOM)}^{{{self.text(node.exp)}}}", Binding.POWER
         return self._function(node), Binding.POWER
 
-    def total(self, terms: Sequence[tuple[bool, Expr]]) -> str:
-        parts = (
-            f"{'-' if minus else '+'} {self.text(size, Binding.PRODUCT)}" for minus, size in terms
-        )
-        return " ".join(parts).removeprefix("+ ")
+    def term(self, node: Expr) -> str:
+        return self.text(node, Binding.PRODUCT)
 
     def condition(self, node: Expr) -> str:
         if isinstance(node, ex.And | ex.Or):
@@ -148,36 +154,48 @@ class _Latex(Printer):
                 rows.append(f"{self.text(value)} & {self.condition(condition)}")
             cases = r" \\ ".join([*rows, rf"{self.text(rest)} & \text{{otherwise}}"])
             return rf"\begin{{cases}} {cases} \end{{cases}}"
+        self.uses_hill |= isinstance(node, ex.Hill)
         opener, closer = _FENCES.get(type(node), ("(", ")"))
         name = "" if type(node) in _FENCES else rf"\operatorname{{{type(node).__name__.lower()}}}"
         return rf"{name}\left{opener} {', '.join(map(self.text, node.args))} \right{closer}"
 
 
-def _side(terms: Sequence[Term]) -> str:
-    written = (rf"{term.count} \, " * (term.count > 1) + _name(term.species) for term in terms)
+def _total(terms: Iterable[tuple[bool, str]]) -> str:
+    return " ".join(f"{'-' if minus else '+'} {text}" for minus, text in terms).removeprefix("+ ")
+
+
+def _side(terms: Sequence[Term], printer: _Latex) -> str:
+    written = (
+        rf"{term.count} \, " * (term.count > 1) + printer.name(term.species) for term in terms
+    )
     return " + ".join(written) or r"\emptyset"
 
 
 def _reaction(reaction: Reaction, printer: _Latex) -> str:
-    left, right, rate = (
-        _side(reaction.reactants),
-        _side(reaction.products),
-        printer.text(reaction.rate),
-    )
+    left, right = _side(reaction.reactants, printer), _side(reaction.products, printer)
+    rate = printer.text(reaction.rate)
     if reaction.mass_action:
         return rf"{left} &\xrightarrow{{{rate}}} {right}"
     return rf"{left} &\Rightarrow {right} \quad \text{{at rate }} {rate}"
 
 
 def _rate_equations(model: Model, printer: _Latex) -> Iterator[str]:
-    terms: dict[str, list[tuple[bool, Expr]]] = {name: [] for name in model.species_names}
+    terms: dict[str, list[tuple[bool, str]]] = {name: [] for name in model.species_names}
     for reaction in model.reactions:
         flux = reaction.flux
+        text = printer.term(flux)
         for name, count in reaction.change.items():
-            terms[name].append((count < 0, flux if abs(count) == 1 else abs(count) * flux))
+            terms[name].append(
+                (
+                    count < 0,
+                    text
+                    if abs(count) == 1
+                    else printer.term(product([sympy.Integer(abs(count)), flux])),
+                )
+            )
     for name, signed in terms.items():
         starts = range(0, len(signed), _TERMS_IN_A_LINE)
-        first, *more = [printer.total(signed[i : i + _TERMS_IN_A_LINE]) for i in starts] or ["0"]
+        first, *more = [_total(signed[i : i + _TERMS_IN_A_LINE]) for i in starts] or ["0"]
         yield rf"\frac{{d\,{_name(name)}}}{{dt}} &= {first}"
         yield from (rf"&\quad {'' if line[0] == '-' else '+ '}{line}" for line in more)
 

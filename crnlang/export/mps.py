@@ -12,7 +12,7 @@ from crnlang.backends.cme.outcomes import box
 from crnlang.backends.cme.protocols import Query
 from crnlang.backends.cme.relaxations import lp_constraints
 from crnlang.backends.cme.statistics import Refinement
-from crnlang.backends.cme.whole_law import whole_law
+from crnlang.backends.cme.whole_law import whole_laws
 from crnlang.errors import ModelError, OptionError
 from crnlang.model.network import Input, Model, Parameter
 from crnlang.model.structure import is_stationary
@@ -25,7 +25,7 @@ def to_mps(model: Model, time: float | None = None) -> str:
     if time is None and not is_stationary(model):
         raise OptionError("the LP of a model that changes needs a time", help="add `--time 2`")
     constants = _constants(model)
-    outcomes = box(whole_law(model, constants, time or 0.0)[0].max(axis=0))
+    outcomes = box(whole_laws(model, constants, [time or 0.0])[0][0].max(axis=0))
     query = Query(
         time or 0.0, {}, tuple(observable.name for observable in model.measured), outcomes
     )

@@ -18,7 +18,7 @@ import sympy
 from crnlang.model import expressions as ex
 from crnlang.model.evaluation import evaluate
 from crnlang.model.expressions import Expr
-from crnlang.model.shortcuts import shortcut
+from crnlang.model.shortcuts import call, shortcut
 
 MAX_DEPTH = 100
 MAX_SIZE = 200_000
@@ -29,6 +29,9 @@ Value: TypeAlias = Any  # A Number or an Expr.
 
 _EXACT = 2**53
 _SAFE_EXPONENT = 8  # Above it, (x / K)^n could overflow if it became x^n / K^n.
+_SAFE_SHIFT = 20  # Above it, exp(x - c) could overflow if it became exp(-c) * exp(x).
+_LEAF = 1, 1, None
+_NUMBERS = frozenset((int, float, Fraction))
 _FUNCTIONS = (sympy.exp, sympy.log, sympy.Abs, sympy.floor, sympy.ceiling, sympy.sin, sympy.cos)
 _KNOWN: tuple[Any, ...] = (sympy.Add, sympy.Mul, sympy.Pow, ex.RealFunction, *_FUNCTIONS)
 _TESTS: dict[type, Callable[..., object]] = {
@@ -51,11 +54,13 @@ class _ComplexError(ExpressionError):
 
 
 def is_number(value: Value) -> bool:
-    return type(value) in (int, float, Fraction)
+    return type(value) in _NUMBERS
 
 
 def tidy(number: Number) -> Number:
     """Whole numbers as integers, and nothing more exact than a float could use."""
+    if type(number) is int and abs(number) <= _EXACT:
+        return number
     if isinstance(number, float):
         return int(number) if number.is_integer() and abs(number) <= _EXACT else number
     if max(abs(number.numerator), number.denominator) <= _EXACT:
@@ -68,7 +73,7 @@ def tidy(number: Number) -> Number:
 
 def held(expression: Expr) -> Expr:
     """The same value, in a shell that SymPy does not look through."""
-    return ex.If(sympy.S.One, expression, sympy.S.Zero)
+    return call(ex.If, (sympy.S.One, expression, sympy.S.Zero))
 
 
 def is_held(expression: Expr) -> bool:
@@ -76,7 +81,7 @@ def is_held(expression: Expr) -> bool:
 
 
 def as_expression(value: Value) -> Expr:
-    return _literal(value) if is_number(value) else value
+    return _literal(value) if type(value) in _NUMBERS else value
 
 
 @lru_cache(maxsize=4096, typed=True)
@@ -123,7 +128,9 @@ class Algebra:
     """The language's operations. One is made for each model: it remembers what it has checked."""
 
     def __init__(self) -> None:
-        self._shapes: dict[Expr, tuple[int, int]] = {}  # Size and depth.
+        # Size and depth, by `id`: SymPy hashes and compares slowly. The node keeps its id taken.
+        self._shapes: dict[int, tuple[int, int, Expr]] = {}
+        self._powers: dict[tuple[str, int], Value] = {}
 
     def take(self, expression: Expr) -> Value:
         """An expression from elsewhere, checked, as an operand."""
@@ -141,27 +148,21 @@ class Algebra:
 
     def divide(self, factors: Sequence[Value], divisors: Sequence[Value]) -> Value:
         """The product of `factors` over that of `divisors`."""
-        top = self.multiply(*filter(is_number, factors))
-        for divisor in filter(is_number, divisors):
-            top = _quotient(top, divisor)
-        inverses = (self.power(divisor, -1) for divisor in divisors if not is_number(divisor))
-        return self.multiply(top, *(f for f in factors if not is_number(f)), *inverses)
+        top, symbolic = _split(operator.mul, 1, factors)
+        for divisor in divisors:
+            if is_number(divisor):
+                top = _quotient(top, divisor)
+            else:
+                symbolic.append(self.power(divisor, -1))
+        return self.multiply(top, *symbolic)
 
     def power(self, base: Value, exponent: Value) -> Value:
-        if is_number(base) and is_number(exponent):
-            exact = base and type(exponent) is int and not isinstance(base, float)
-            if exact and abs(exponent) <= _SAFE_EXPONENT:
-                return tidy(Fraction(base) ** exponent)
-            return _in_floats(np.power, base, exponent)
-        if is_number(exponent):
-            exponent = _exponent(exponent)
-            if base.is_Mul and abs(exponent) > _SAFE_EXPONENT:
-                base = held(base)
-        if type(exponent) is int and base.is_Mul:
-            return self.multiply(*(self.power(self.take(f), exponent) for f in base.args))
-        if type(exponent) is int and base.is_Pow and base.exp.is_Integer:
-            return self.power(base.base, base.exp.p * exponent)
-        return self._build(sympy.Pow, base, exponent)
+        if type(exponent) is not int or type(base) is not sympy.Symbol:
+            return self._power(base, exponent)
+        # The same few recur: in SBML, every concentration is divided by its compartment.
+        if (key := (base.name, exponent)) not in self._powers:
+            self._powers[key] = self._power(base, exponent)
+        return self._powers[key]
 
     def apply(self, function: Any, *arguments: Value) -> Value:
         """Call one of the IR's functions."""
@@ -174,11 +175,13 @@ class Algebra:
         if all(map(is_number, arguments)):
             is_summary = issubclass(function, ex.RunSummary)
             return arguments[0] if is_summary else _fold(function, arguments)
-        if function in (sympy.exp, sympy.log):
+        if function is sympy.exp:
+            return self._build(function, _kept_whole(*arguments))
+        if function is sympy.log:
             return self._build(function, *arguments)
         if function in (sympy.floor, sympy.ceiling, ex.Less, ex.LessOrEqual, ex.Equal):
             arguments = tuple(map(_dividing_last, arguments))
-        return self.take(function(*map(as_expression, arguments), evaluate=False))
+        return self.take(call(function, list(map(as_expression, arguments))))
 
     def combine(self, function: Any, arguments: Sequence[Value]) -> Value:
         """A function of two, over any number of arguments, as a balanced and so shallow tree."""
@@ -202,13 +205,10 @@ class Algebra:
 
     def rebuild(self, node: Expr, arguments: Sequence[Value]) -> Value:
         """A node of the same kind, with other arguments."""
-        operations: dict[type, Callable[..., Value]] = {
-            sympy.Add: self.add,
-            sympy.Mul: self.multiply,
-            sympy.Pow: self.power,
-        }
-        if type(node) in operations:
-            return operations[type(node)](*arguments)
+        if node.is_Add or node.is_Mul:
+            return (self.add if node.is_Add else self.multiply)(*arguments)
+        if node.is_Pow:
+            return self.power(*arguments)
         return self.apply(node.func, *arguments)
 
     def substitute(self, value: Value, values: Mapping[Expr, Value]) -> Value:
@@ -222,15 +222,28 @@ class Algebra:
 
     def size(self, expression: Expr) -> int:
         """The number of nodes, written out in full."""
-        return self._shapes.get(expression, (1, 1))[0]
+        return self._shapes.get(id(expression), _LEAF)[0]
+
+    def _power(self, base: Value, exponent: Value) -> Value:
+        if is_number(base) and is_number(exponent):
+            exact = base and type(exponent) is int and not isinstance(base, float)
+            if exact and abs(exponent) <= _SAFE_EXPONENT:
+                return tidy(Fraction(base) ** exponent)
+            return _in_floats(np.power, base, exponent)
+        if is_number(exponent):
+            exponent = _exponent(exponent)
+            if base.is_Mul and abs(exponent) > _SAFE_EXPONENT:
+                base = held(base)
+        if type(exponent) is int and base.is_Mul:
+            return self.multiply(*[self.power(self.take(f), exponent) for f in base.args])
+        if type(exponent) is int and base.is_Pow:
+            return self.power(self.take(base.base), self.multiply(self.take(base.exp), exponent))
+        return self._build(sympy.Pow, base, exponent)
 
     def _gather(
         self, build: Any, fold: Callable[[Any, Any], Any], unit: int, values: Sequence[Value]
     ) -> Value:
-        constant: Number = unit
-        for number in filter(is_number, values):
-            constant = tidy(fold(constant, number))
-        symbolic = [value for value in values if not is_number(value)]
+        constant, symbolic = _split(fold, unit, values)
         if not symbolic:
             return constant
         if constant != unit:
@@ -247,15 +260,15 @@ class Algebra:
             return self.take(function(*(held(e) if e.args else e for e in expressions)))
 
     def _checked(self, node: Expr) -> Expr:
-        if node.is_Symbol or node in self._shapes:
+        if node.is_Symbol or id(node) in self._shapes:
             return node
-        if not node.args:
-            number = as_expression(_as_number(node))
-            return node if type(number) is type(node) and number == node else number
+        if not (written := node.args):
+            return _canonical(node)
         if not isinstance(node, _KNOWN):
             raise _ComplexError
-        arguments = [self._checked(argument) for argument in node.args]
-        if all(argument.is_Number for argument in arguments):
+        shapes = self._shapes
+        arguments = [a if a.is_Symbol or id(a) in shapes else self._checked(a) for a in written]
+        if arguments[-1].is_Number and all(argument.is_Number for argument in arguments):
             return as_expression(tidy(float(evaluate(node.func(*arguments, evaluate=False), {}))))
         if type(node) is sympy.Abs and not is_held(arguments[0]):
             # SymPy would rewrite abs(x^y) with re() and im() whenever it rebuilt the node.
@@ -263,19 +276,45 @@ class Algebra:
         if node.is_Pow and arguments[1].is_Number:
             exponent = as_expression(_exponent(_as_number(arguments[1])))
             arguments[1] = arguments[1] if type(exponent) is type(arguments[1]) else exponent
-        if any(new is not old for new, old in zip(arguments, node.args, strict=True)):
+        if any(map(operator.is_not, arguments, written)):
             return self._checked(node.func(*arguments))
         self._measure(node)
         return node
 
     def _measure(self, node: Expr) -> None:
-        sizes, depths = zip(*(self._shapes.get(a, (1, 1)) for a in node.args), strict=True)
-        size, depth = 1 + sum(sizes), 1 + max(depths)
+        size, deepest = 1, 1
+        for argument in node.args:
+            parts, depth, _ = self._shapes.get(id(argument), _LEAF)
+            size += parts
+            deepest = depth if depth > deepest else deepest
         if size > MAX_SIZE:
             raise ExpressionError(f"written out in full, is over the limit of {MAX_SIZE:,} parts")
-        if depth > MAX_DEPTH:
+        if deepest >= MAX_DEPTH:
             raise ExpressionError(f"is nested deeper than the limit of {MAX_DEPTH}")
-        self._shapes[node] = size, depth
+        self._shapes[id(node)] = size, deepest + 1, node
+
+
+def _split(
+    fold: Callable[[Any, Any], Any], unit: int, values: Sequence[Value]
+) -> tuple[Number, list[Expr]]:
+    """The numbers, folded into one, and the rest."""
+    constant: Number = unit
+    symbolic = []
+    for value in values:
+        if type(value) in _NUMBERS:
+            constant = tidy(fold(constant, value))
+        else:
+            symbolic.append(value)
+    return constant, symbolic
+
+
+def _canonical(constant: Expr) -> Expr:
+    """The constant itself, if it is as the IR writes that number."""
+    if constant.is_Rational and abs(constant.p) <= _EXACT and constant.q <= _EXACT:
+        return constant
+    number = as_expression(_as_number(constant))
+    same = number is constant or (type(number) is type(constant) and number == constant)
+    return constant if same else number
 
 
 def _exponent(exponent: Number) -> Number:
@@ -286,6 +325,11 @@ def _exponent(exponent: Number) -> Number:
     if isinstance(exponent, float) and (2 * exponent).is_integer():
         return Fraction(exponent)  # So that x^0.5 is sqrt(x).
     return exponent
+
+
+def _kept_whole(exponent: Expr) -> Expr:
+    shift = exponent.args[0] if exponent.is_Add else sympy.S.Zero
+    return held(exponent) if shift.is_Float and abs(float(shift)) > _SAFE_SHIFT else exponent
 
 
 def _dividing_last(value: Value) -> Value:

@@ -12,6 +12,7 @@ from crnlang.model.algebra import as_expression, tidy
 from crnlang.model.expressions import Expr
 from crnlang.model.lowering import Lowering, Site
 from crnlang.model.network import Law
+from crnlang.model.priors import build_prior
 from crnlang.plugins import installed, load_plugin
 
 NOISE = ("binomial", "poisson", "normal", "lognormal")
@@ -39,7 +40,7 @@ _RANGES = {
 def read_prior(node: Branch, site: Site, lowering: Lowering) -> Law:
     name = _known(node, installed("prior"), "prior", lowering)
     law = _bound(node, _prior_signature(name), site, lowering)
-    _check_as_prior(law)
+    build_prior(law)  # For its checks.
     return law
 
 
@@ -55,14 +56,8 @@ def read_law(node: Branch, choices: Sequence[str], site: Site, lowering: Lowerin
         if value.is_Number and argument == "n" and not value.is_Integer:
             raise ModelError(f"`{name}` needs a whole number for `n`", law.span)
     if name.endswith("uniform") and all(value.is_Number for value in law.arguments):
-        _check_as_prior(law)
+        build_prior(law)  # For its checks.
     return law
-
-
-def _check_as_prior(law: Law) -> None:
-    from crnlang.model.priors import build_prior  # SciPy: a model with no prior is spared it.
-
-    build_prior(law)
 
 
 @cache

@@ -31,7 +31,15 @@ TIME = symbol("t")
 
 
 def names_in(expression: Expr) -> set[str]:
-    return {free.name for free in expression.free_symbols}
+    """Several times faster than SymPy's `free_symbols`."""
+    names, stack = set(), [expression]
+    while stack:
+        node = stack.pop()
+        if node.is_Symbol:
+            names.add(node.name)
+        else:
+            stack += node.args
+    return names
 
 
 class RealFunction(Function):

@@ -131,7 +131,7 @@ class Lowering:
     def _use(self, kind: Kind, name: str, node: Node, site: Site, through: str = "") -> None:
         if kind not in site.allowed.kinds:
             path = f"`{through}`, and through it " if through else ""
-            message = f"{site.role} uses {path}`{name}`, which is {kind.value}"
+            message = f"{site.role} uses {path}`{name}`, which is {kind}"
             raise self.source.error(message, node, site.allowed.advice)
         site.uses.setdefault(kind, name)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from enum import Enum
+from enum import StrEnum
 from itertools import islice
 
 from crnlang.errors import ModelError, closest
@@ -15,7 +15,7 @@ from crnlang.model.names import split_name
 _MOST_COMPARED = 5000  # Names tried for a suggestion; more would delay the error.
 
 
-class Kind(Enum):
+class Kind(StrEnum):
     SPECIES = "a species"
     PARAMETER = "a parameter"
     INPUT = "an input"
@@ -74,10 +74,10 @@ class Namespace:
         self.values: dict[str, Entry] = {}
         self.reports: dict[str, Entry] = {}
         self.observables: dict[str, Entry] = {}
+        self._tables = {Kind.REPORT: self.reports, Kind.OBSERVABLE: self.observables}
 
     def declare(self, entry: Entry) -> None:
-        own = {Kind.REPORT: self.reports, Kind.OBSERVABLE: self.observables}
-        earlier = own.get(entry.kind, self.values).setdefault(entry.name, entry)
+        earlier = self._tables.get(entry.kind, self.values).setdefault(entry.name, entry)
         if earlier is not entry:
             raise self._twice(entry, earlier)
 
@@ -121,7 +121,7 @@ class Namespace:
         if entry.node is other.node:
             advice = "each pass of the loop declares it; give it the loop's variables as labels"
         else:
-            advice = f"it is also declared on line {self._line(other)}, as {other.kind.value}"
+            advice = f"it is also declared on line {self._line(other)}, as {other.kind}"
         return self.source.error(f"`{entry.name}` is declared twice", entry.node, advice)
 
 

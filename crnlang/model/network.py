@@ -16,6 +16,7 @@ import sympy
 from crnlang.errors import OptionError, Span, suggestion
 from crnlang.model.expressions import Expr, symbol
 from crnlang.model.names import canonical
+from crnlang.model.shortcuts import power, product
 
 Dynamics = Literal["jump", "langevin", "ode"]
 
@@ -101,8 +102,9 @@ class Reaction(Located):
         """The term in the rate equations."""
         if not self.mass_action:
             return self.rate
-        powers = (symbol(t.species) ** t.count / math.factorial(t.count) for t in self.reactants)
-        return sympy.Mul(self.rate, *powers)
+        ways = math.prod(math.factorial(term.count) for term in self.reactants)
+        powers = (power(symbol(t.species), sympy.Integer(t.count)) for t in self.reactants)
+        return product([self.rate, *powers, *([sympy.Rational(1, ways)] if ways > 1 else ())])
 
 
 @dataclass(frozen=True, slots=True)

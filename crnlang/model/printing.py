@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from itertools import count
+from operator import itemgetter
 
 import sympy
 
@@ -13,6 +14,9 @@ from crnlang.model.algebra import is_held, tidy
 from crnlang.model.expressions import Expr
 from crnlang.model.functions import FUNCTIONS
 from crnlang.model.names import is_integer, quoted, split_name
+from crnlang.model.shortcuts import power
+
+WIDEST_COLUMN = 40  # That others are padded to.
 
 _FUNCTION_NAMES = {function: name for name, function in FUNCTIONS.items()}
 _COMPARATORS = {ex.Less: ("<", ">"), ex.LessOrEqual: ("<=", ">="), ex.Equal: ("==", "==")}
@@ -25,12 +29,16 @@ class Binding(IntEnum):
 
 
 def name_text(name: str) -> str:
+    if "[" not in name:
+        return name
     family, labels = split_name(name)
     written = (text if is_name(text) or is_integer(text) else quoted(text) for text in labels)
     return f"{family}[{', '.join(written)}]" if labels else name
 
 
-def number_text(number: float) -> str:
+def number_text(number: float | Expr) -> str:
+    if isinstance(number, sympy.Integer):
+        number = number.p  # SymPy's own way to a float is slow.
     return repr(tidy(float(number))).replace("e+", "e").replace("e-0", "e-")
 
 
@@ -44,30 +52,35 @@ def is_fraction(node: Expr) -> bool:
     return bool(node.is_Mul or node.is_Rational or (node.is_Pow and is_negative(node.exp)))
 
 
+def has_minus(term: Expr) -> bool:
+    return is_negative(term.args[0] if term.is_Mul else term)
+
+
 def signed_terms(total: Expr) -> list[tuple[bool, Expr]]:
     """Whether each term is subtracted, and its size. Additions come first."""
-    terms = sorted(total.args, key=lambda term: term.is_Number)
-    signed = [
-        (True, -term) if is_negative(term.as_coeff_Mul()[0]) else (False, term) for term in terms
-    ]
-    return sorted(signed, key=lambda pair: pair[0])
+    terms = total.args
+    if terms[0].is_Number:
+        terms = (*terms[1:], terms[0])
+    signed = [(True, -term) if has_minus(term) else (False, term) for term in terms]
+    return sorted(signed, key=itemgetter(0))
 
 
 def fraction_parts(product: Expr) -> tuple[bool, list[Expr], list[Expr]]:
     """Whether a product is negative, its factors, and its divisors."""
-    coefficient, factors = product.as_coeff_mul(rational=False)
-    size = abs(coefficient)
-    top, bottom = map(sympy.Integer, (size.p, size.q)) if size.is_Rational else (size, 1)
-    above, below = [top][: int(top != 1)], [bottom][: int(bottom != 1)]
-    for factor in factors:
-        if factor.is_Pow and is_negative(factor.exp):
-            inverse = factor.exp == -1
-            below.append(
-                factor.base if inverse else sympy.Pow(factor.base, -factor.exp, evaluate=False)
-            )
+    negative, above, below = False, [], []
+    for factor in product.args if product.is_Mul else (product,):
+        if factor.is_Rational:
+            negative = factor.p < 0
+            above += [sympy.Integer(abs(factor.p))] if abs(factor.p) != 1 else []
+            below += [sympy.Integer(factor.q)] if factor.q != 1 else []
+        elif factor.is_Float:
+            negative = is_negative(factor)
+            above.append(-factor if negative else factor)
+        elif factor.is_Pow and is_negative(factor.exp):
+            below.append(power(factor.base, -factor.exp))
         else:
             above.append(factor)
-    return is_negative(coefficient), above or [sympy.S.One], below
+    return negative, above or [sympy.S.One], below
 
 
 class Printer:
@@ -80,7 +93,9 @@ class Printer:
         self.lets = {let.value: let.name for let in reversed(list(lets))}
 
     def text(self, node: Expr, least: Binding = Binding.OR) -> str:
-        if node.args and node in self.lets:
+        if node.is_Symbol:
+            return self.name(node.name)
+        if self.lets and node.args and node in self.lets:
             return self.name(self.lets[node])
         if is_held(node):
             return self.text(node.args[1], least)
@@ -117,7 +132,7 @@ class Printer:
             bottom = "".join(f" / {self.text(divisor, Binding.POWER)}" for divisor in below)
             return "-" * negative + top + bottom, Binding.PRODUCT
         if node.is_Pow:
-            if node.exp == sympy.S.Half:
+            if node.exp is sympy.S.Half:
                 return f"sqrt({self.text(node.base)})", Binding.ATOM
             return "^".join(self.text(part, Binding.ATOM) for part in node.args), Binding.POWER
         return self._test(node) if isinstance(node, ex.Test) else (self._call(node), Binding.ATOM)
@@ -148,7 +163,8 @@ class Printer:
 
     def rate(self, reaction: ir.Reaction) -> str:
         rate = reaction.rate
-        if reaction.mass_action and any(ex.symbol(t.species) == rate for t in reaction.reactants):
+        is_own = rate.is_Symbol and any(term.species == rate.name for term in reaction.reactants)
+        if reaction.mass_action and is_own:
             return name_text(self.lets[rate])
         return self.text(rate)
 
@@ -176,8 +192,10 @@ def expression_text(expression: Expr) -> str:
 
 def sum_text(weights: Mapping[str, int]) -> str:
     """A reaction's side, or a conserved sum: `2 A + B`."""
-    sizes = {name: f"{abs(weight)} " * (abs(weight) != 1) for name, weight in weights.items()}
-    terms = (f"{'-' if weights[n] < 0 else '+'} {size}{name_text(n)}" for n, size in sizes.items())
+    terms = []
+    for name, weight in weights.items():
+        size = "" if abs(weight) == 1 else f"{abs(weight)} "
+        terms.append(f"{'-' if weight < 0 else '+'} {size}{name_text(name)}")
     return " ".join(terms).removeprefix("+ ") or "0"
 
 
@@ -197,16 +215,17 @@ def to_text(model: ir.Model) -> str:
     lets = [*model.lets, *_rate_lets(model)]
     printer = Printer(lets, model.species_names)
     declared, text = printer.declaration, printer.text
-    width = min(40, max((len(scheme_text(r)) for r in model.reactions), default=0))
+    schemes = list(map(scheme_text, model.reactions))
+    width = min(WIDEST_COLUMN, max(map(len, schemes), default=0))
     paragraphs = (
         [
-            declared("species", s.name, text(s.initial) if s.initial != 0 else None)
+            declared("species", s.name, text(s.initial) if s.initial is not sympy.S.Zero else None)
             for s in model.species
         ],
         [declared("param", p.name, _optional(p.value), p.prior) for p in model.parameters]
         + [declared("input", i.name, _optional(i.value), i.law) for i in model.inputs],
         [declared("let", let.name, printer.form(let.value)[0]) for let in lets],
-        [f"{scheme_text(r):{width}} @ {printer.rate(r)}" for r in model.reactions],
+        [f"{s:{width}} @ {printer.rate(r)}" for s, r in zip(schemes, model.reactions, strict=True)],
         [printer.event(event) for event in model.events],
         list(_experiment(model, printer)),
         [declared("report", report.name, text(report.value)) for report in model.reports]
@@ -239,7 +258,7 @@ def _rate_lets(model: ir.Model) -> Iterator[ir.Definition]:
     names = (name for number in count(1) if (name := f"rate_{number}") not in taken)
     named = {let.value for let in model.lets}
     for reaction in model.reactions:
-        own = {term.species for term in reaction.reactants}
-        if reaction.mass_action and reaction.rate not in named and own & ex.names_in(reaction.rate):
+        own = {term.species for term in reaction.reactants} if reaction.mass_action else None
+        if own and own & ex.names_in(reaction.rate) and reaction.rate not in named:
             named.add(reaction.rate)
             yield ir.Definition(next(names), reaction.rate)

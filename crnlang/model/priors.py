@@ -2,10 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from typing import Protocol
+from importlib import import_module
+from typing import Any, Protocol
 
 import numpy as np
-from scipy import special
 
 from crnlang.arrays import Floats
 from crnlang.errors import ModelError
@@ -32,6 +32,11 @@ def build_prior(law: Law) -> Prior:
     except ValueError as error:
         raise ModelError(f"`{law.name}` {error}", law.span) from None
     return prior
+
+
+def _special() -> Any:
+    """Imported late: reading a model builds its priors, and must not wait for SciPy."""
+    return import_module("scipy.special")
 
 
 def require(holds: bool, reason: str) -> None:
@@ -88,7 +93,7 @@ class Normal:
         return _normal_log_density(values, self.mean, self.sd)
 
     def quantile(self, probabilities: Floats) -> Floats:
-        return self.mean + self.sd * special.ndtri(probabilities)
+        return np.asarray(self.mean + self.sd * _special().ndtri(probabilities))
 
 
 @dataclass(frozen=True)
@@ -105,7 +110,7 @@ class LogNormal:
         return _normal_log_density(logs, self.mu, self.sigma) - logs
 
     def quantile(self, probabilities: Floats) -> Floats:
-        return np.exp(self.mu + self.sigma * special.ndtri(probabilities))
+        return np.exp(Normal(self.mu, self.sigma).quantile(probabilities))
 
 
 @dataclass(frozen=True)
@@ -122,7 +127,7 @@ class Gamma:
         return (self.shape - 1) * np.log(values) - values / self.scale - constant
 
     def quantile(self, probabilities: Floats) -> Floats:
-        return np.asarray(self.scale * special.gammaincinv(self.shape, probabilities))
+        return np.asarray(self.scale * _special().gammaincinv(self.shape, probabilities))
 
 
 @dataclass(frozen=True)
@@ -135,8 +140,8 @@ class Beta:
         require(self.a > 0 and self.b > 0, "needs both of its arguments above zero")
 
     def log_density(self, values: Floats) -> Floats:
-        constant = float(special.betaln(self.a, self.b))
+        constant = float(_special().betaln(self.a, self.b))
         return (self.a - 1) * np.log(values) + (self.b - 1) * np.log1p(-values) - constant
 
     def quantile(self, probabilities: Floats) -> Floats:
-        return special.betaincinv(self.a, self.b, probabilities)
+        return np.asarray(_special().betaincinv(self.a, self.b, probabilities))

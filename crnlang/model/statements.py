@@ -93,6 +93,8 @@ class Builder:
     def _number(self, node: Node | None, name: str) -> float | None:
         if node is None:
             return None
+        if node.type == "NUMBER" and math.isfinite(number := float(str(node))):
+            return number
         return float(self._expression(node, f"the value of `{name}`", NUMBERS))
 
     def _species(self, node: Branch) -> ir.Species:
@@ -110,8 +112,9 @@ class Builder:
         if value is None and law is None:
             advice = f"write `param {name} = 1`, or `param {name} ~ loguniform(0.1, 10)`"
             raise self.error(f"`{name}` has neither a value nor a prior", node, advice)
-        site = self._site(f"the prior of `{name}`", NUMBERS)
-        prior = read_prior(law, site, self.lowering) if law else None
+        prior = law and read_prior(
+            law, self._site(f"the prior of `{name}`", NUMBERS), self.lowering
+        )
         labels = split_name(name)[1]
         return ir.Parameter(name, self._number(value, name), prior, labels, span=self.span(node))
 
@@ -154,7 +157,7 @@ class Builder:
             message, advice = f"`{name}` is not declared", f"declare it: `species {name}`"
             raise self.lowering.names.undeclared(message, name, reference, advice)
         if entry.kind is not Kind.SPECIES:
-            raise self.error(f"`{name}` is {entry.kind.value}, not a species", reference)
+            raise self.error(f"`{name}` is {entry.kind}, not a species", reference)
         return name
 
     def _side(self, side: Branch) -> tuple[ir.Term, ...]:

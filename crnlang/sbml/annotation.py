@@ -1,12 +1,14 @@
 """What SBML has no place for, kept as .crn text in an annotation that other programs ignore.
 
-The text declares the model's names, with priors, observables and the like, but no reactions, events
-or amounts. Those are read from the SBML itself, so changes made in another program take effect.
+The text holds priors, observables and the like, and declares the names that those use or that are
+no SBML ids. Reactions, events and amounts are read from the SBML itself, so changes made in another
+program take effect.
 """
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from xml.etree import ElementTree
+from html import escape
+from typing import TYPE_CHECKING
 
 import numpy as np
 import sympy
@@ -16,7 +18,12 @@ from crnlang.model.expressions import names_in
 from crnlang.model.names import split_name
 from crnlang.model.parsing import parse
 from crnlang.model.printing import to_text
-from crnlang.sbml.document import NAMESPACE, Document
+from crnlang.model.priors import build_prior
+
+if TYPE_CHECKING:  # Writing needs no libSBML.
+    from crnlang.sbml.document import Document
+
+NAMESPACE = "urn:crnlang:1"
 
 
 @dataclass(frozen=True)
@@ -25,16 +32,23 @@ class Annotation:
     mass_action: frozenset[str]  # The ids of the reactions that were written with `->`.
 
 
-def annotation_element(model: ir.Model, mass_action: list[str]) -> ElementTree.Element:
-    species = tuple(replace(s, initial=sympy.S.Zero) for s in model.species)
-    outline = replace(model, species=species, reactions=(), events=(), lets=())
-    attributes = {"xmlns:crn": NAMESPACE, "massAction": " ".join(mass_action)}
-    element = ElementTree.Element("crn:model", attributes)
-    element.text = f"\n{to_text(outline)}"
-    return element
+def annotation_text(model: ir.Model, renamed: Iterable[str], mass_action: list[str]) -> str:
+    needed = _names_used(model).union(renamed)
+    outline = replace(
+        model,
+        species=tuple(
+            ir.Species(name, sympy.S.Zero) for name in model.species_names if name in needed
+        ),
+        parameters=tuple(p for p in model.parameters if p.name in needed),
+        reactions=(),
+        events=(),
+        lets=(),
+    )
+    attributes = f'xmlns:crn="{NAMESPACE}" massAction="{" ".join(mass_action)}"'
+    return f"<crn:model {attributes}>\n{escape(to_text(outline), quote=False)}</crn:model>"
 
 
-def read_annotation(document: Document) -> Annotation | None:
+def read_annotation(document: "Document") -> Annotation | None:
     root = document.model.getAnnotation()
     for number in range(root.getNumChildren() if root else 0):
         element = root.getChild(number)
@@ -52,12 +66,10 @@ def stand_in(parameter: ir.Parameter) -> float:
     """Its value or, since other programs need one, its prior's median."""
     if parameter.value is not None or parameter.prior is None:
         return parameter.value or 0.0
-    from crnlang.model.priors import build_prior
-
     return float(f"{build_prior(parameter.prior).quantile(np.array([0.5]))[0]:.6g}")
 
 
-def restored(model: ir.Model, outline: ir.Model, document: Document) -> ir.Model:
+def restored(model: ir.Model, outline: ir.Model, document: "Document") -> ir.Model:
     """`model`, as read from the SBML, with everything that only the annotation holds."""
     priors = {parameter.name: parameter for parameter in outline.fitted}
     known_inputs = {given.name for given in outline.inputs}
@@ -83,16 +95,15 @@ def restored(model: ir.Model, outline: ir.Model, document: Document) -> ir.Model
         name=model.name,
         text=model.text,
     )
-    _check_names(model, priors, document)
+    for name in sorted(_names_used(outline) - {"t", *model.species_names, *model.constant_names}):
+        message = f"crnlang's annotation uses `{name}`, which the SBML no longer has as a variable"
+        raise document.error(message, document.model, "correct the annotation, or delete it")
     return model
 
 
-def _check_names(model: ir.Model, fitted: Iterable[str], document: Document) -> None:
+def _names_used(model: ir.Model) -> set[str]:
+    """By the parts that only the annotation holds."""
     definitions = (*model.reports, *filter(None, (model.distance, model.goal)))
-    expressions = [d.value for d in definitions] + [
-        e for o in model.observables for e in o.expressions
-    ]
-    used = set(fitted).union(*map(names_in, expressions))
-    for name in sorted(used - {"t", *model.species_names, *model.constant_names}):
-        message = f"crnlang's annotation uses `{name}`, which the SBML no longer has as a variable"
-        raise document.error(message, document.model, "correct the annotation, or delete it")
+    expressions = [definition.value for definition in definitions]
+    expressions += (e for observable in model.observables for e in observable.expressions)
+    return {parameter.name for parameter in model.fitted}.union(*map(names_in, expressions))

@@ -11,12 +11,16 @@ except ImportError:
     _INSTALL = "install it with `pip install 'crnlang[sbml]'`"
     raise OptionError("SBML needs python-libsbml", help=_INSTALL) from None
 
-__all__ = ["NAMESPACE", "Document", "Element", "libsbml"]
+__all__ = ["Document", "Element", "libsbml", "listed"]
 
 MAX_XML_DEPTH = 300  # libSBML's reader recurses, and would crash the process.
-NAMESPACE = "urn:crnlang:1"  # Of the annotation that holds what SBML has no place for.
 
 Element: TypeAlias = Any  # A libSBML object.
+
+
+def listed(elements: Element) -> list[Element]:
+    """What a libSBML list holds. Its own iterator takes three times as long."""
+    return list(map(elements.get, range(elements.size())))
 
 
 class Document:
@@ -36,6 +40,10 @@ class Document:
             raise ModelError("this SBML file holds no model", file)
         if self._document.getLevel() < 2:
             raise self.refusal("SBML Level 1", self.model, "save the model as Level 2 or 3")
+        self.species = listed(self.model.getListOfSpecies())
+        self.reactions = listed(self.model.getListOfReactions())
+        self.rules = listed(self.model.getListOfRules())
+        self.events = listed(self.model.getListOfEvents())
 
     def span(self, element: Element) -> Span:
         return Span(self.file, max(1, element.getLine()))
@@ -59,6 +67,7 @@ class Document:
 
 def _check_xml(text: str, file: str) -> None:
     parser = expat.ParserCreate()
+    parser.ordered_attributes = True  # A list is made faster, and neither is read.
     depth = 0
 
     def here() -> Span:

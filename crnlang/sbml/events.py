@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Iterator
 from crnlang.model.algebra import as_expression, is_number
 from crnlang.model.expressions import names_in
 from crnlang.model.network import Definition, Species
-from crnlang.sbml.document import Element
+from crnlang.sbml.document import Element, listed
 from crnlang.sbml.interference import Event
 from crnlang.sbml.quantities import Quantities
 from crnlang.sbml.scheduling import Scheduled, Scheduler, by_priority
@@ -17,8 +17,7 @@ def read_events(quantities: Quantities, own: bool) -> tuple[list[Scheduled], lis
 
     In a file that is crnlang's `own`, events that are as it writes them mean what the model's did.
     """
-    model = quantities.document.model
-    elements = [event for event in model.getListOfEvents() if _has_math(event.getTrigger())]
+    elements = [event for event in quantities.document.events if _has_math(event.getTrigger())]
     if not elements:
         return [], []
     ranked = [event for event in elements if _has_math(event.getPriority()) and len(elements) > 1]
@@ -84,7 +83,7 @@ def _assignments(
 
 
 def _effects(event: Element) -> Iterator[Element]:
-    return filter(_has_math, event.getListOfEventAssignments())
+    return filter(_has_math, listed(event.getListOfEventAssignments()))
 
 
 def _targets(events: Iterable[Element], quantities: Quantities) -> set[str]:

@@ -105,7 +105,7 @@ class Mathematics:
                 return lookup(node.getName() if kind == "name" else "")
             if kind in ("integer", "real", "real_e", "rational"):
                 return self._number(node, kind)
-            children = [node.getChild(i) for i in range(node.getNumChildren())]
+            children = list(map(node.getChild, range(node.getNumChildren())))
             if kind == "piecewise":
                 return self._piecewise(children, lookup)
             arguments = [self.value(child, lookup) for child in children]
@@ -187,10 +187,10 @@ class Mathematics:
 
     def _operate(self, kind: str, arguments: Sequence[Value]) -> Value:
         algebra, count = self.algebra, len(arguments)
-        if kind in _CONSTANTS:
-            return _CONSTANTS[kind]
         if kind in ("plus", "times"):
             return (algebra.add if kind == "plus" else algebra.multiply)(*arguments)
+        if kind in _CONSTANTS:
+            return _CONSTANTS[kind]
         if kind == "minus" and count in (1, 2):
             return algebra.add(*arguments[:-1], algebra.negate(arguments[-1]))
         if kind.startswith("relational_") and count > 1:

@@ -1,15 +1,33 @@
 """What each SBML id means: at the start, and during a run. The IR's species are amounts."""
 
 import math
-from collections.abc import Container, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Container, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import partial
 
 from crnlang.grammar.lexer import is_name
-from crnlang.model.algebra import ExpressionError, Value, as_expression, tidy
+from crnlang.model.algebra import ExpressionError, Value, tidy
 from crnlang.model.expressions import TIME, Expr, symbol
-from crnlang.sbml.document import Document, Element
+from crnlang.sbml.document import Document, Element, libsbml, listed
 from crnlang.sbml.mathematics import Mathematics, UnsupportedMathError
+
+
+@dataclass(slots=True)
+class _Blame:
+    """Gives a place to the errors of the formulas that are read within it."""
+
+    document: Document
+    what: str
+    element: Element
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, UnsupportedMathError):
+            raise self.document.refusal(f"{error}, which {self.what} uses", self.element) from None
+        if isinstance(error, ExpressionError):
+            raise self.document.error(f"{self.what} {error}", self.element) from None
 
 
 class Quantities:
@@ -18,21 +36,30 @@ class Quantities:
         model = document.model
         self.document = document
         self.elements: dict[str, Element] = {}
-        self.species = self._listed(model.getListOfSpecies())
-        self.compartments = self._listed(model.getListOfCompartments())
-        self.parameters = self._listed(model.getListOfParameters())
-        self.reactions = self._listed(model.getListOfReactions())
-        for reaction in self.reactions.values():
-            self._listed([*reaction.getListOfReactants(), *reaction.getListOfProducts()])
-        self.rules = self._by_target(model.getListOfRules(), "getVariable")
+        self.species = self._by_id(document.species)
+        self.compartments = self._by_id(listed(model.getListOfCompartments()))
+        self.parameters = self._by_id(listed(model.getListOfParameters()))
+        self.reactions = self._by_id(document.reactions)
+        self.sides = {  # Each reaction's references to its reactants, and to its products.
+            id: (listed(reaction.getListOfReactants()), listed(reaction.getListOfProducts()))
+            for id, reaction in self.reactions.items()
+        }
+        self._by_id(r for sides in self.sides.values() for side in sides for r in side)
+        self._laws = {id: reaction.getKineticLaw() for id, reaction in self.reactions.items()}
+        self.rules = self._by_target(document.rules, "getVariable")
         self.assignments = self._by_target(model.getListOfInitialAssignments(), "getSymbol")
         self.reset = {  # By an event.
             assignment.getVariable()
-            for event in model.getListOfEvents()
+            for event in document.events
             for assignment in event.getListOfEventAssignments()
         }
         self.taken = set(self.elements)
-        self.names = {id: self._name(id, e.getName(), own_names) for id, e in self.elements.items()}
+        self.names = {id: self._name(id, own_names) for id in self.elements}
+        variables = self.species | self.compartments | self.parameters
+        self._symbols = {id: symbol(self.names[id]) for id in variables}
+        self._divided_by = {
+            id: self._compartment_of(species) for id, species in self.species.items()
+        }
         self.values: dict[str, float] = {}  # Of the IR's parameters that have one.
         self.locals: dict[str, dict[str, Expr]] = {}
         functions = {f.getId(): f for f in model.getListOfFunctionDefinitions()}
@@ -42,23 +69,13 @@ class Quantities:
         self._known: dict[tuple[str, bool], Value] = {}
 
     def formula(self, element: Element, what: str, at_start: bool = False) -> Value:
-        if element.getMath() is None:
+        if (formula := element.getMath()) is None:
             raise self.document.error(f"{what} has no formula", element)
         with self.blaming(what, element):
-            return self.mathematics.value(element.getMath(), partial(self.value, at_start=at_start))
+            return self.mathematics.value(formula, partial(self.value, at_start=at_start))
 
-    def expression(self, value: Value, what: str, element: Element) -> Expr:
-        with self.blaming(what, element):
-            return as_expression(value)
-
-    @contextmanager
-    def blaming(self, what: str, element: Element) -> Iterator[None]:
-        try:
-            yield
-        except UnsupportedMathError as error:
-            raise self.document.refusal(f"{error}, which {what} uses", element) from None
-        except ExpressionError as error:
-            raise self.document.error(f"{what} {error}", element) from None
+    def blaming(self, what: str, element: Element) -> "_Blame":
+        return _Blame(self.document, what, element)
 
     def value(self, id: str, at_start: bool = False) -> Value:
         """What `id` stands for in a formula: for most species, a concentration."""
@@ -76,7 +93,7 @@ class Quantities:
 
     def amount(self, id: str, at_start: bool = False) -> Value:
         if id not in self.rules and not at_start:
-            return symbol(self.names[id])
+            return self._symbols[id]
         species = self.species[id]
         if id not in self.rules and id not in self.assignments:
             if species.isSetInitialAmount():
@@ -89,15 +106,8 @@ class Quantities:
 
     def size(self, id: str, at_start: bool = False) -> Value:
         """What turns the value of `id` in a formula into an amount."""
-        species = self.species.get(id)
-        if species is None or species.getHasOnlySubstanceUnits():
-            return 1
-        compartment = self.compartments.get(species.getCompartment())
-        if compartment is None:
-            raise self.document.error(f"the species `{id}` is in no declared compartment", species)
-        if compartment.getSpatialDimensionsAsDouble() == 0:
-            return 1
-        return self.value(compartment.getId(), at_start)
+        compartment = self._divided_by.get(id)
+        return 1 if compartment is None else self.value(compartment, at_start)
 
     def stoichiometry(self, reference: Element) -> Value:
         if reference.isSetStoichiometryMath():
@@ -106,6 +116,15 @@ class Quantities:
         if id in self.reset:
             raise self.document.refusal("a stoichiometry that an event changes", reference)
         return self.value(id) if id else tidy(reference.getStoichiometry())
+
+    def _compartment_of(self, species: Element) -> str | None:
+        """The one whose size divides it in formulas, if any does."""
+        if species.getHasOnlySubstanceUnits():
+            return None
+        if (id := species.getCompartment()) not in self.compartments:
+            message = f"the species `{species.getId()}` is in no declared compartment"
+            raise self.document.error(message, species)
+        return None if self.compartments[id].getSpatialDimensionsAsDouble() == 0 else str(id)
 
     def _work_out(self, id: str, at_start: bool) -> Value:
         if id in self.reactions:
@@ -120,20 +139,19 @@ class Quantities:
             return tidy(self.elements[id].getStoichiometry())
         if at_start and id in self.reset:
             return tidy(_stated_value(self.elements[id]))
-        return symbol(self.names[id])
+        return self._symbols[id]
 
     def is_state(self, id: str) -> bool:
         """Whether the IR has a species for `id`: a parameter that an event changes is one too."""
         return id not in self.rules and (id in self.species or id in self.reset)
 
     def _rate(self, id: str, at_start: bool) -> Value:
-        reaction, own = self.reactions[id], self.locals[id]
-        law = reaction.getKineticLaw()
-        if law is None or law.getMath() is None:
-            raise self.document.error(f"the reaction `{id}` has no kinetic law", reaction)
+        law, own = self._laws[id], self.locals[id]
+        if law is None or (formula := law.getMath()) is None:
+            raise self.document.error(f"the reaction `{id}` has no kinetic law", self.reactions[id])
         with self.blaming(f"the kinetic law of `{id}`", law):
             return self.mathematics.value(
-                law.getMath(), lambda name: own[name] if name in own else self.value(name, at_start)
+                formula, lambda name: own[name] if name in own else self.value(name, at_start)
             )
 
     def _constants(self) -> Iterator[tuple[str, Element]]:
@@ -142,9 +160,9 @@ class Quantities:
         for id, element in (self.compartments | self.parameters).items():
             if id not in self.rules and id not in self.assignments and id not in self.reset:
                 found.append((self.names[id], element))
-        for id, reaction in self.reactions.items():
-            law, self.locals[id] = reaction.getKineticLaw(), {}
-            for number in range(law.getNumParameters() if law else 0):
+        for id, law in self._laws.items():
+            self.locals[id] = {}
+            for number in range(0 if law is None else law.getNumParameters()):
                 element = law.getParameter(number)
                 name = self.unused(f"{id}_{element.getId()}")
                 self.locals[id][element.getId()] = symbol(name)
@@ -156,7 +174,8 @@ class Quantities:
                 self.values[name] = value
             yield name, element
 
-    def _name(self, id: str, written: str, own_names: Container[str]) -> str:
+    def _name(self, id: str, own_names: Container[str]) -> str:
+        written = self.elements[id].getName() if own_names else id
         if written != id and written in own_names and written not in self.taken:
             self.taken.add(written)
             return written
@@ -168,14 +187,14 @@ class Quantities:
         self.taken.add(name)
         return name
 
-    def _listed(self, elements: Element) -> dict[str, Element]:
-        listed = {}
+    def _by_id(self, elements: Iterable[Element]) -> dict[str, Element]:
+        found = {}
         for element in elements:
             if id := element.getId():
                 if id in self.elements:
                     raise self.document.error(f"the id `{id}` is used twice", element)
-                listed[id] = self.elements[id] = element
-        return listed
+                found[id] = self.elements[id] = element
+        return found
 
     def _by_target(self, elements: Element, getter: str) -> Mapping[str, Element]:
         targets = {}
@@ -192,6 +211,6 @@ class Quantities:
 
 def _stated_value(element: Element) -> float:
     """A parameter's value or a compartment's size; NaN where there is none."""
-    if element.getElementName() == "compartment":
+    if isinstance(element, libsbml.Compartment):
         return float(element.getSize()) if element.isSetSize() else math.nan
     return float(element.getValue()) if element.isSetValue() else math.nan

@@ -7,9 +7,9 @@ from dataclasses import replace
 import sympy
 
 from crnlang.model.algebra import Algebra, Value, as_expression, is_number, tidy
-from crnlang.model.expressions import Expr, names_in, symbol
+from crnlang.model.expressions import names_in, symbol
 from crnlang.model.network import Reaction, Term
-from crnlang.model.printing import is_negative
+from crnlang.model.printing import has_minus
 from crnlang.model.statements import MAX_COEFFICIENT, MAX_ORDER
 from crnlang.sbml.document import Element
 from crnlang.sbml.quantities import Quantities
@@ -19,8 +19,7 @@ def read_reaction(id: str, quantities: Quantities, mass_action: bool | None) -> 
     """`mass_action` is what crnlang noted when it wrote the reaction, if it did."""
     element = quantities.reactions[id]
     what, algebra = f"the kinetic law of `{id}`", quantities.algebra
-    reactants = _side(element.getListOfReactants(), quantities)
-    products = _side(element.getListOfProducts(), quantities)
+    reactants, products = (_side(references, quantities) for references in quantities.sides[id])
     with quantities.blaming(what, element):
         rate = as_expression(quantities.value(id))
         reactions = [
@@ -60,14 +59,14 @@ def _side(references: Sequence[Element], quantities: Quantities) -> tuple[Term, 
 def _split(net: Reaction, algebra: Algebra) -> list[Reaction]:
     """A law that is plainly forward minus reverse as two reactions, so that jumps are right too."""
     factors = sympy.Mul.make_args(net.rate)
-    differences = [f for f in factors if f.is_Add and len({_is_negative(t) for t in f.args}) == 2]
+    differences = [f for f in factors if f.is_Add and len({has_minus(t) for t in f.args}) == 2]
     if len(differences) != 1:
         return [net]
     common = [algebra.take(f) for f in factors if f is not differences[0]]
-    sign = -1 if _is_negative(net.rate) else 1
+    sign = -1 if has_minus(net.rate) else 1
 
     def terms(negative: bool) -> Value:
-        chosen = (t for t in differences[0].args if _is_negative(t) == negative)
+        chosen = (t for t in differences[0].args if has_minus(t) == negative)
         return algebra.add(*(algebra.take(term) for term in chosen))
 
     forward = as_expression(algebra.multiply(*common, terms(sign < 0)))
@@ -83,23 +82,24 @@ def _split(net: Reaction, algebra: Algebra) -> list[Reaction]:
     return [replace(net, rate=forward), backward]
 
 
-def _is_negative(term: Expr) -> bool:
-    return is_negative(term.as_coeff_Mul()[0])
-
-
 def _as_mass_action(reaction: Reaction, algebra: Algebra, noted: bool) -> Reaction:
     """With `->`, where that means the same under every engine, or where crnlang wrote it so."""
-    powers = dict(factor.as_base_exp() for factor in sympy.Mul.make_args(reaction.rate))
-    factors = [algebra.take(reaction.rate)]
+    others = list(sympy.Mul.make_args(reaction.rate))
+    powers, made_up = {}, []
+    for factor in others:
+        base, exponent = factor.args if factor.is_Pow else (factor, sympy.S.One)
+        if base.is_Symbol and exponent.is_Number:
+            powers[base.name] = factor, algebra.take(exponent)
     for term in reaction.reactants:
-        power = powers.get(symbol(term.species), sympy.S.Zero)
-        if not (power.is_Number and term.count <= min(power, MAX_ORDER if noted else 1)):
+        factor, power = powers.get(term.species, (None, 0))
+        if not (term.count <= min(power, MAX_ORDER) if noted else term.count == power == 1):
             return reaction
-        factors += [
-            tidy(math.factorial(term.count)),
-            algebra.power(symbol(term.species), -term.count),
-        ]
-    rate = as_expression(algebra.multiply(*factors))
-    if not noted and any(term.species in names_in(rate) for term in reaction.reactants):
+        others = [other for other in others if other is not factor]
+        made_up.append(tidy(math.factorial(term.count)))
+        if power != term.count:
+            made_up.append(algebra.power(symbol(term.species), tidy(power - term.count)))
+    own = {term.species for term in reaction.reactants}
+    if not noted and any(own & names_in(other) for other in others):
         return reaction
-    return replace(reaction, rate=rate, mass_action=True)
+    rate = as_expression(algebra.multiply(*map(algebra.take, others), *made_up))
+    return Reaction(reaction.reactants, reaction.products, rate, span=reaction.span)

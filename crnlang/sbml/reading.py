@@ -48,7 +48,7 @@ def from_sbml(text: str, *, name: str = "model", file: str | None = None) -> ir.
 
 def _refuse_unsupported(document: Document) -> None:
     model = document.model
-    for rule in model.getListOfRules():
+    for rule in document.rules:
         if rule.isAlgebraic():
             raise document.refusal("an algebraic rule (`algebraicRule`)", rule)
         if rule.isRate():
@@ -56,11 +56,11 @@ def _refuse_unsupported(document: Document) -> None:
             raise document.refusal("a rate rule (`rateRule`)", rule, advice)
     for constraint in model.getListOfConstraints():
         raise document.refusal("a constraint", constraint)
-    for element in (model, *model.getListOfSpecies()):
+    for element in (model, *document.species):
         if element.isSetConversionFactor():
             raise document.refusal("a conversion factor (`conversionFactor`)", element)
-    for reaction in model.getListOfReactions():
-        if reaction.isSetFast() and reaction.getFast():
+    for reaction in document.reactions:
+        if reaction.getFast():
             raise document.refusal(f"a fast reaction, as `{reaction.getId()}` is", reaction)
 
 

@@ -58,6 +58,12 @@ def test_a_steep_power_does_not_overflow(text):
     assert value(text, X=101.0, K=100.0) == pytest.approx(1.01**400)
 
 
+@pytest.mark.parametrize("shift", [2.5, 700.5, 800.5])
+def test_an_exponential_keeps_its_shift(shift):
+    assert value(f"exp(X - {shift})", X=shift + 15) == pytest.approx(math.exp(15))
+    assert value(f"1 / (1 + exp(({shift} - X) / 0.3))", X=shift) == pytest.approx(0.5)
+
+
 def test_whole_quotients_stay_whole():
     counts = np.arange(5000)
     for divisor in (3, 7, 10, 49):

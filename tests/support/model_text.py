@@ -160,7 +160,9 @@ def check_value(seed):
         with pytest.raises(ModelError, match=r"infinite|no real value|exponent"):
             crnlang.parse(f"{HEADER}observe y = {text}")
         return False
-    for node in model.observables[0].value.atoms(sympy.Add, sympy.Mul, sympy.Pow):
+    for node in model.observables[0].value.atoms(
+        sympy.Add, sympy.Mul, sympy.Pow, sympy.exp, sympy.log
+    ):
         assert node.func(*node.args) == node, text  # As SymPy rebuilds it, in another process.
     value = float(evaluate(model.observables[0].value, VALUES))
     assert value == pytest.approx(expected, rel=1e-5, abs=1e-7), text
