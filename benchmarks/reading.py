@@ -1,6 +1,7 @@
 """Reading each data format, for one gene and for all, beside the format's usual reader.
 
 Ours ends with the counts in memory, matched to a model. The peer only has to read the file.
+`python benchmarks/reading.py --tenfold` runs sizes ten times larger, in a few minutes.
 """
 
 import gzip
@@ -137,22 +138,22 @@ def read_ours(path: Path, layout: Layout) -> object:
     return dataset.table if layout.gene else dataset.layers
 
 
-def matrix_rows(form: str) -> Iterator[Row]:
+def matrix_rows(form: str, chosen: slice) -> Iterator[Row]:
     name, save, sizes = FORMATS[form]
-    for cells, genes in sizes:
+    for cells, genes in sizes[chosen]:
         with tempfile.TemporaryDirectory() as folder:
             peer, read = save(path := Path(folder, name), cells, genes)
-            repeats = 2 if (cells, genes) == sizes[-1] else 3
+            repeats = 5 if cells * genes <= SMALL[0] * SMALL[1] else 2
             theirs = cpu_seconds(read, repeats)
             for which, layout in (("one gene", Layout(gene="G7")), ("all", Layout(genes="all"))):
                 ours = cpu_seconds(partial(read_ours, path, layout), repeats)
                 yield Row(f"{form}, {cells:,} cells x {genes:,} genes: {which}", ours, peer, theirs)
 
 
-def table_rows() -> Iterator[Row]:
+def table_rows(chosen: slice) -> Iterator[Row]:
     """The tables that `simulate` writes, and the same with names for the cells."""
     rng = np.random.default_rng(1)
-    for cells in (1000, 100_000, 1_000_000):
+    for cells in (1000, 100_000, 1_000_000)[chosen]:
         table = pd.DataFrame({"time": rng.integers(12, size=cells) / 2})
         table["count"] = rng.poisson(20, cells)
         for names, named in (("numbered", table), ("named", table.add_prefix("cell_", axis=0))):
@@ -163,12 +164,11 @@ def table_rows() -> Iterator[Row]:
             yield Row(f"CSV of {cells:,} {names} cells, timed", ours, "pandas.read_csv", theirs)
 
 
-def rows() -> Iterator[Row]:
-    yield from table_rows()
+def rows(chosen: slice = slice(2)) -> Iterator[Row]:
+    yield from table_rows(chosen)
     for form in FORMATS:
-        yield from matrix_rows(form)
+        yield from matrix_rows(form, chosen)
 
 
 if __name__ == "__main__":
-    chosen = sys.argv[1:]  # Any keys of FORMATS.
-    report((row for form in chosen for row in matrix_rows(form)) if chosen else rows())
+    report(rows(slice(2, 3)) if "--tenfold" in sys.argv else rows())

@@ -3,6 +3,7 @@
 import tempfile
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,14 +20,24 @@ CELLS = 224
 DRAWS = 1000
 
 
-def made_up_posterior() -> tuple[Observations, Posterior]:
+def made_up_posterior(seed: int) -> tuple[Observations, Posterior]:
     """Sampling is timed elsewhere; this has the shapes of a real telegraph fit."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     draws = rng.lognormal(np.log([0.8, 2, 20]), 0.2, (DRAWS, 3))
     counts = rng.poisson(20 * rng.beta(0.8, 2, (41, CELLS, 1))).astype(float)
     predictive = Predictive(np.arange(CELLS), counts[1:])
     names, ess = ("k_on", "k_off", "k_syn"), np.full(3, float(DRAWS))
     return Observations(("count",), counts[0]), Posterior(names, draws, ess, predictive=predictive)
+
+
+def opening_rows(label: str, ours: Path, theirs: Path) -> Iterator[Row]:
+    """ArviZ compresses the files that it writes, so it reads ours sooner than its own."""
+    import arviz
+
+    seconds = cpu_seconds(lambda: crnlang.load_fit(ours), 2)
+    for whose, file in (("its own file", theirs), ("our file", ours / "posterior.nc")):
+        peer = cpu_seconds(lambda file=file: arviz.from_netcdf(file), 2)
+        yield Row(f"Open a saved fit, {label}", seconds, f"arviz.from_netcdf, of {whose}", peer)
 
 
 def rows() -> Iterator[Row]:
@@ -37,13 +48,13 @@ def rows() -> Iterator[Row]:
     plt.switch_backend("agg")
     arviz._log.disabled = True  # It remarks on every single-chain summary.
     models = [crnlang.load(EXAMPLES / "telegraph.crn")]
-    data, posterior = made_up_posterior()
+    made = [made_up_posterior(gene) for gene in range(GENES)]
 
     def fit_of(genes: int) -> crnlang.Fit:
         many = genes > 1
         outcomes = [
             assess(models, data, [posterior], method="exact", gene=f"g{gene}", brief=many)
-            for gene in range(genes)
+            for gene, (data, posterior) in enumerate(made[:genes])
         ]
         run = Run.of(models, seed=1, options={}, data_hash="", many_genes=many)
         return crnlang.Fit(run, outcomes)
@@ -74,12 +85,13 @@ def rows() -> Iterator[Row]:
                 "ArviZ: summary, to_netcdf" + (", three plots" if genes == 1 else ""),
                 their_summary + cpu_seconds(save_theirs, repeats),
             )
-            yield Row(
-                f"Open a saved fit, {label}",
-                cpu_seconds(lambda ours=ours: crnlang.load_fit(ours), 2),
-                "arviz.from_netcdf, of its own file",
-                cpu_seconds(lambda: arviz.from_netcdf(folder / "arviz.nc"), 2),
-            )
+            yield from opening_rows(label, ours, folder / "arviz.nc")
+
+        picked = np.random.default_rng(0).integers(GENES, size=10 * GENES)
+        outcomes = [replace(fit.outcomes[old], gene=f"g{new}") for new, old in enumerate(picked)]
+        ours = crnlang.Fit(fit.run, outcomes).save(folder / "tenfold")
+        arviz.from_netcdf(ours / "posterior.nc").to_netcdf(folder / "arviz.nc")
+        yield from opening_rows(f"{len(picked):,} genes", ours, folder / "arviz.nc")
 
 
 if __name__ == "__main__":

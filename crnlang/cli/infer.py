@@ -2,7 +2,8 @@
 
 import shlex
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,8 +21,10 @@ from crnlang.cli.options import (
     parse_set,
 )
 from crnlang.errors import OptionError
+from crnlang.workflow.settings import count_processes
 
 _MODEL_SUFFIXES = (".crn", ".xml", ".sbml")
+_LARGE_BYTES = 100_000  # Such a matrix has about a hundred genes, or more.
 
 
 def _option(metavar: str, help: str, *flags: str) -> Any:
@@ -101,11 +104,10 @@ def infer(
     values, labels = parse_set(set_), parse_index(index)
     columns = parse_pairs(column, "--column", "count=total")
 
-    from crnlang.results.folder import next_free_folder, recorded_seed
-    from crnlang.workflow import inference
+    many = genes == "all" and _is_large(data)
+    with _scheduler(scheduler, workers, many) as pool, _folder(output, models[0]) as folder:
+        from crnlang.workflow import inference
 
-    folder = output or next_free_folder(Path(models[0]).stem)
-    try:
         fit = inference.infer(
             models,
             data,
@@ -135,9 +137,39 @@ def infer(
             max_time=max_time,
             seed=seed,
             workers=workers,
-            scheduler=scheduler,
+            scheduler=pool,
             quiet=quiet,
         )
+    print(fit)
+    if not quiet:
+        print(f"Saved in {folder}; open {folder / 'report.html'} for the plots.", file=sys.stderr)
+
+
+def _is_large(data: str | dict[str, str] | None) -> bool:
+    paths = map(Path, data.values() if isinstance(data, dict) else filter(None, [data]))
+    return any(p.is_dir() or (p.is_file() and p.stat().st_size > _LARGE_BYTES) for p in paths)
+
+
+@contextmanager
+def _scheduler(address: str | None, workers: int | None, many: bool) -> Iterator[object]:
+    """Processes that are sure to be needed start now, and import while this one does."""
+    if address is not None or not many or (count := count_processes(workers)) == 1:
+        yield address
+        return
+    from crnlang.workflow.pools import Processes
+
+    with closing(Processes(count, joining=True)) as pool:
+        pool.start()
+        yield pool
+
+
+@contextmanager
+def _folder(output: Path | None, model: str) -> Iterator[Path]:
+    from crnlang.results.folder import next_free_folder, recorded_seed
+
+    folder = output or next_free_folder(Path(model).stem)
+    try:
+        yield folder
     except BaseException as error:
         if output is None:
             with suppress(OSError):  # Only empty folders go.
@@ -147,9 +179,6 @@ def infer(
             resume = f"repeat the command with -o {shlex.quote(str(folder))}"
             print(f"Interrupted. To resume, {resume}", file=sys.stderr)
         raise
-    print(fit)
-    if not quiet:
-        print(f"Saved in {folder}; open {folder / 'report.html'} for the plots.", file=sys.stderr)
 
 
 def _models_and_data(files: list[str]) -> tuple[list[str], str | dict[str, str] | None]:

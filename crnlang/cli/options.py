@@ -1,11 +1,11 @@
 """The options that several commands share, and how their text becomes the API's values."""
 
-import math
 from typing import Annotated
 
 import typer
 
 from crnlang.errors import OptionError
+from crnlang.workflow.settings import real_number
 
 SetOption = Annotated[
     list[str] | None,
@@ -46,19 +46,9 @@ def parse_pairs(texts: list[str] | None, option: str, example: str) -> dict[str,
     return pairs
 
 
-def parse_number(text: str, option: str) -> float:
-    try:
-        number = float(text)
-    except ValueError:
-        number = math.nan
-    if not math.isfinite(number):
-        raise OptionError(f"{option} needs a number, not `{text.strip()}`")
-    return number
-
-
 def parse_set(texts: list[str] | None) -> dict[str, float]:
     pairs = parse_pairs(texts, "--set", "k=1.5")
-    return {name: parse_number(value, f"--set {name}") for name, value in pairs.items()}
+    return {name: real_number(value, f"--set {name}") for name, value in pairs.items()}
 
 
 def parse_index(texts: list[str] | None) -> dict[str, list[str]]:

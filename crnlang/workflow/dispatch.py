@@ -23,16 +23,17 @@ _BATCH_SECONDS = 0.2  # Long enough to hide the cost of sending it, and short en
 _LARGEST_BATCH = 16
 
 
-def run_here(job: Job, tasks: Iterator[Task], at_most: int, workers: int) -> Results:
-    """Fit in this process, which compiles once for all, until other processes are worth having."""
-    spent = 0.0
+def run_here(job: Job, tasks: Iterator[Task], at_most: int, pool: Processes) -> Results:
+    """Fit in this process, which compiles once for all, until the pool is worth having."""
+    spent, workers = 0.0, pool.size()
     for done, task in enumerate(tasks):
         start = time.monotonic()
         attempt = job.attempt(task, workers)
         spent += time.monotonic() - start if done else 0.0  # The first also loads the kernels.
         yield task, attempt
-        if workers > 1 and spent * (at_most - done - 1) > _WORTH_PROCESSES * done:
-            yield from run_in_pool(job, tasks, Processes(workers, joining=True))
+        repaid = spent * (at_most - done - 1) > _WORTH_PROCESSES * done
+        if workers > 1 and (repaid or pool.started):
+            yield from run_in_pool(job, tasks, pool)
 
 
 def run_in_pool(job: Job, tasks: Iterator[Task], pool: Pool) -> Results:

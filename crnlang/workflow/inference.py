@@ -29,6 +29,7 @@ from crnlang.workflow.options import checked_options
 from crnlang.workflow.runs import Runner
 from crnlang.workflow.settings import (
     choose_seed,
+    count_processes,
     count_workers,
     one_blas_thread,
     one_of,
@@ -81,7 +82,7 @@ def infer(
     models = with_settings(_models(model, index), set, engine)
     _check_problem(models, data)
     check_method_name(method)
-    workers = count_workers(workers)
+    workers = count_workers(workers) if genes is None else count_processes(workers)
     options = checked_options(
         sampler=sampler,
         draws=draws,

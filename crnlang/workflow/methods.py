@@ -43,7 +43,6 @@ def choose_method(
     asked: str, models: Sequence[Model], data: Observations | None, options: Options
 ) -> Choice:
     """The method that was asked for or, for "auto", the most accurate affordable one; checked."""
-
     checked = partial(_checked, models, data, options)
     if asked != "auto":
         return checked(Choice(asked))

@@ -48,6 +48,10 @@ class Processes:
     def size(self) -> int:
         return self._workers
 
+    @property
+    def started(self) -> bool:
+        return self._executor is not None
+
     def submit(self, work: Callable[[], Result], isolated: bool = False) -> Future[Result]:
         if self._joining and not isolated and (self._own is None or self._own.future.done()):
             future: Future[Result] = Future()
@@ -55,17 +59,18 @@ class Processes:
             self._own.start()
             return future
         try:
-            return cast("Future[Result]", (self._executor or self._start()).submit(work))
+            return cast("Future[Result]", (self._executor or self.start()).submit(work))
         except BrokenExecutor:
             self._executor.shutdown(kill_workers=True)
-            return cast("Future[Result]", self._start().submit(work))
+            return cast("Future[Result]", self.start().submit(work))
 
-    def _start(self) -> Any:
+    def start(self) -> Any:
+        """The first work does this, unless it was done sooner so that the imports overlap."""
         from loky import ProcessPoolExecutor
 
         self._executor = ProcessPoolExecutor(
             self._workers - self._joining,
-            initializer=_follow_parent,
+            initializer=_prepare_worker,
             initargs=(os.getpid(),),
             env={"OPENBLAS_NUM_THREADS": "1"},
         )
@@ -76,6 +81,7 @@ class Processes:
     def close(self) -> None:
         if self._executor is not None:
             self._executor.shutdown(kill_workers=True)
+            self._executor = None
         if self._own is not None:
             self._own.abandoned = True
 
@@ -116,7 +122,7 @@ def _interrupts_deferred() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _follow_parent(parent: int) -> None:
+def _prepare_worker(parent: int) -> None:
     """Leave Ctrl-C to the parent, and do not outlive a parent that is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     collect_garbage_rarely()
@@ -128,6 +134,7 @@ def _follow_parent(parent: int) -> None:
 
     if os.name == "posix":
         threading.Thread(target=watch, daemon=True).start()
+    import_module("crnlang.workflow.dispatch")  # While the first work is still to come.
 
 
 class Cluster:

@@ -102,15 +102,18 @@ class Runner:
             self._folder.add(outcome)
 
     def _run_many(self, tasks: Iterator[Task], workers: int, scheduler: Any) -> None:
-        if scheduler is not None:
+        """`scheduler` is a cluster's, or the processes that the command line started early."""
+        here = Processes(workers, joining=True) if scheduler is None else scheduler
+        if not isinstance(here, Processes):
             cluster = Cluster(scheduler)
             if not cluster.size():
                 self._console.note("Waiting for workers to join the cluster.")
             results = run_in_pool(self._job, tasks, cluster)
         elif self._outcomes:  # If a gene killed the last attempt, it must not end this one too.
+            here.close()
             results = run_in_pool(self._job, tasks, Processes(workers))
         else:
-            results = run_here(self._job, tasks, len(self._keys), workers)
+            results = run_here(self._job, tasks, len(self._keys), here)
         with closing(results):
             for task, attempt in results:
                 self._keep(task, attempt)

@@ -1,5 +1,7 @@
 """The settings that every job shares: the seed, the cores, the engine and `--set`."""
 
+from __future__ import annotations
+
 import math
 import operator
 import os
@@ -8,14 +10,15 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cache
-from typing import Any, cast
-
-from threadpoolctl import ThreadpoolController
+from typing import TYPE_CHECKING, Any, cast
 
 from crnlang.errors import OptionError, suggestion
 from crnlang.model.names import canonical
-from crnlang.model.network import Dynamics, Model
-from crnlang.model.structure import check_switch_order
+
+if TYPE_CHECKING:  # The command line reads its options with this module, before it needs SymPy.
+    from threadpoolctl import ThreadpoolController
+
+    from crnlang.model.network import Dynamics, Model
 
 MAX_WORKERS = 1024
 
@@ -62,6 +65,13 @@ def count_workers(workers: int | None) -> int:
     return os.cpu_count() or 1
 
 
+def count_processes(workers: int | None) -> int:
+    """Each takes memory, so the default also heeds a container's share of the cores."""
+    from loky import cpu_count
+
+    return int(cpu_count()) if workers is None else count_workers(workers)
+
+
 def dynamics_for(engine: str) -> Dynamics:
     one_of(engine, "--engine", tuple(_DYNAMICS))
     return _DYNAMICS[engine]
@@ -71,6 +81,8 @@ def with_settings(
     models: Sequence[Model], values: Mapping[str, float] | None, engine: str | None = None
 ) -> list[Model]:
     """The models under `--engine`, with each value fixed in every model that has its name."""
+    from crnlang.model.structure import check_switch_order
+
     values = {
         canonical(name): real_number(x, f"--set {name}") for name, x in (values or {}).items()
     }
@@ -93,6 +105,7 @@ def with_settings(
 def _thread_pools() -> ThreadpoolController:
     """Finding the loaded libraries takes milliseconds, so it is done once."""
     import scipy.linalg  # noqa: F401  # SciPy brings a BLAS of its own, which must be found too.
+    from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
 

@@ -1,6 +1,7 @@
 """Workers, clusters and kills never change a result."""
 
 import json
+import multiprocessing
 import os
 import signal
 import socket
@@ -14,11 +15,13 @@ import pandas as pd
 import pytest
 
 import crnlang
+from crnlang.cli import infer as infer_command
 from crnlang.data.loading import Layout, load_dataset
 from crnlang.inference.protocols import Options
-from crnlang.workflow import pools
+from crnlang.workflow import dispatch, pools
 from crnlang.workflow.dispatch import run_in_pool
 from crnlang.workflow.job import Task
+from crnlang.workflow.settings import count_processes
 from support.cli import run
 from support.crashing import CrashingJob
 from support.tables import poisson_matrix, save_job, steady
@@ -64,6 +67,26 @@ def test_workers_from_a_script_without_a_main_guard(job, tmp_path):
     command = [sys.executable, script, model, counts, tmp_path / "two"]
     assert subprocess.run(command, capture_output=True, check=True).stdout == b"True\n"
     assert (tmp_path / "two" / "summary.csv").read_text() == expected
+
+
+def test_workers_that_start_before_the_imports(job, tmp_path, monkeypatch):
+    command, expected = job
+    monkeypatch.setattr(infer_command, "_LARGE_BYTES", 0)
+    monkeypatch.setattr(dispatch, "_WORTH_PROCESSES", float("inf"))
+    used, submit = set(), pools.Processes.submit
+    monkeypatch.setattr(
+        pools.Processes, "submit", lambda pool, work: used.add(pool) or submit(pool, work)
+    )
+    assert run(*command, "--workers", 2, "--draws", 0, "-o", tmp_path).status == 2
+    assert run(*command, "--workers", 2, "-o", tmp_path).status == 0
+    assert (tmp_path / "summary.csv").read_text() == expected
+    assert [pool.started for pool in used] == [False]
+    assert not multiprocessing.active_children()
+
+
+def test_processes_keep_to_a_limit_on_the_cores_unless_told_otherwise(monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # loky treats a container's quota alike.
+    assert (count_processes(None), count_processes(3)) == (1, 3)
 
 
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
