@@ -1,5 +1,6 @@
 """Plan the sparse elimination of a generator once, so that particles pay only for arithmetic."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from crnlang.arrays import Floats, Ints
 from crnlang.jit import kernel
 
 Indices = NDArray[np.uint32]  # Unsigned, so that kernels skip the check for negative indices.
+_LEAF = 64
 _NARROW = 8  # A strip with so few states across is best eliminated from one end.
 
 
@@ -41,29 +43,28 @@ def _starts(counts: Ints) -> Indices:
     return np.concatenate([[0], np.cumsum(counts)]).astype(np.uint32)
 
 
-def dissection_order(states: Ints, reach: Ints) -> Ints:
-    """An order of elimination with little fill: each half of a grid, then the cut between them.
+def dissect(states: Ints, reach: Ints) -> list[Ints]:
+    """Blocks of states to eliminate with little fill: each half of a grid, then the cut between.
 
     `reach` is the largest jump in each species, and so the thickness of a cut across it.
     """
-    if states.size == 0:
-        return np.arange(len(states))
 
-    def order(block: Ints) -> Ints:
-        if len(block) == 0:
-            return block
-        points = states[block]
-        low, high = points.min(axis=0), points.max(axis=0)
+    def blocks(block: Ints, points: Ints) -> list[Ints]:
+        if points.size == 0:
+            return [block]
+        low, high = points.min(axis=1), points.max(axis=1)
         lengths = (high - low + 1) / reach
         axis = int(lengths.argmax())
-        along = points[:, axis]
-        if lengths[axis] < 5 or len(block) <= max(64, _NARROW * (high - low + 1)[axis]):
-            return block[np.argsort(-along, kind="stable")]
+        along = points[axis]
+        if lengths[axis] < 5 or len(block) <= max(_LEAF, _NARROW * (high - low + 1)[axis]):
+            strip = block[np.argsort(-along, kind="stable")]
+            return [strip[start : start + _LEAF] for start in range(0, len(strip), _LEAF)]
         cut = (low[axis] + high[axis] - reach[axis] + 1) // 2
         before, after = along < cut, along >= cut + reach[axis]
-        return np.concatenate([order(block[before]), order(block[after]), block[~before & ~after]])
+        halves = (blocks(block[side], points.compress(side, axis=1)) for side in (before, after))
+        return [*itertools.chain(*halves), block[~before & ~after]]
 
-    return order(np.arange(len(states)))
+    return [block for block in blocks(np.arange(len(states)), states.T.copy()) if len(block)]
 
 
 class Fill:

@@ -4,7 +4,7 @@ Each pivot is the sum of the rates that leave its state (Grassmann, Taksar and H
 the smallest probability is accurate. Every state also leaks at a rate too small to notice. The time
 spent in each state before leaking is then finite and, normalised, is the long-run law from the
 given start, even where a zero rate or an absorbing state splits the chain. Times stay below
-1 / _LEAK, so nothing overflows.
+1 / LEAK, so nothing overflows.
 """
 
 import numpy as np
@@ -14,7 +14,7 @@ from crnlang.backends.cme.elimination import Entries, Pattern
 from crnlang.backends.lanes import LANES, fill, load, store
 from crnlang.jit import kernel
 
-_LEAK = 1e-150
+LEAK = 1e-150
 
 
 def into_lanes(rows: Floats) -> Floats:
@@ -50,7 +50,7 @@ def factor(
         for entry in range(starts[i], starts[i + 1]):
             j = columns[entry]
             store(row, j, load(row, j) + fill(factors[entry]) * load(coefficients, slots[entry]))
-        leak = load(row, size) + fill(_LEAK)
+        leak = load(row, size) + fill(LEAK)
         for entry in range(lower_starts[i], lower_starts[i + 1]):
             k = lower_columns[entry]
             share = load(row, k) * load(inverse, k)

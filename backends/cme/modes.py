@@ -13,12 +13,12 @@ from crnlang.backends.cme.chain import Chain
 from crnlang.model.evaluation import evaluate
 from crnlang.model.expressions import names_in
 
-FARTHEST = 1e6  # Where the descent starts. No truncation reaches so far.
-_STRIDE = 0.45  # The share by which amounts should change in a step.
-_LONGEST_STRIDE = 0.7
-_MOST_GROWTH = 1000.0  # Of the time step.
-_CALM_STEPS = 5  # In which nothing moves, though the time step grows by 15 decades.
-_MOST_STEPS = 150
+FARTHEST = 1e8  # Where the descent starts: more molecules than a cell has of any one kind.
+# In a step, amounts should fall to a quarter or rise some tenfold; twice that is too much.
+_FALL, _RISE = 3.0, 10.0
+_MOST_GROWTH = 1e4  # Of the time step.
+_CALM_STEPS = 9  # In which nothing moves, though the time step grows by 20 decades or more.
+_MOST_STEPS = 400
 _NUDGE = 1e-6
 
 
@@ -58,21 +58,24 @@ class Descent:
             amounts = ends[:, runs]
             drift, slopes = self._linearise(amounts, {n: c[runs] for n, c in constants.items()})
             if np.isnan(spans).all():
-                spans = _STRIDE / (self._stride(amounts, self._link @ drift) + 1e-100)
+                spans = 0.1 / (
+                    (np.abs(self._link @ drift) / starts.max(axis=0)).max(axis=0) + 1e-100
+                )
             step = self._link @ _implicit_step(drift, slopes, spans)
             stride = self._stride(amounts, step)
-            taken = (stride <= _LONGEST_STRIDE) & (amounts + step > -0.01).all(axis=0)
+            taken = (stride <= 2) & (amounts + step > -0.01).all(axis=0)
             ends[:, runs] = amounts = np.where(taken, amounts + step, amounts)
-            spans *= np.where(taken, np.minimum(_STRIDE / stride, _MOST_GROWTH), 0.25)
-            calm = np.where(taken & (stride < 1e-3), calm + 1, 0)
+            spans *= np.where(taken, np.minimum(stride**-0.6, _MOST_GROWTH), 0.2)
+            calm = np.where(taken & (stride < 1e-4), calm + 1, 0)
             going = ((amounts > self._caps) & self._capped).any(axis=0) & (calm < _CALM_STEPS)
             going &= amounts.max(axis=0) < FARTHEST**2
             runs, spans, calm = runs[going], spans[going], calm[going]
         return ends
 
     def _stride(self, amounts: Floats, step: Floats) -> Floats:
-        """The largest relative change. Amounts under their caps may move freely."""
-        return np.asarray((np.abs(step) / np.maximum(amounts, self._caps)).max(axis=0))
+        """The largest change, as a share of what is aimed at. Caps stand in for smaller amounts."""
+        changes = np.abs(step) / np.maximum(np.minimum(amounts, amounts + step), self._caps)
+        return np.asarray((changes / np.where(step < 0, _FALL, _RISE)).max(axis=0))
 
     def _linearise(self, amounts: Floats, constants: Mapping[str, Floats]) -> tuple[Floats, Floats]:
         """The free species' drift (species, run), and its Jacobian (run, species, species)."""

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from crnlang.arrays import Bools, Floats, Ints
 from crnlang.backends.cme.states import StateSpace
+from crnlang.backends.rows import label_rows
 from crnlang.model.evaluation import evaluate
 from crnlang.model.expressions import Expr, names_in
 from crnlang.model.network import Model
@@ -40,10 +41,9 @@ class Propensities:
                 for taken in range(chain.orders[index, species]):
                     self.factors[jumps] *= (states[:, species] - taken) / (taken + 1)
             named = [i for i, name in enumerate(chain.species) if name in names_in(reaction.rate)]
-            settings, which = np.zeros((1, 0), dtype=np.int64), np.zeros(1, dtype=np.int64)
-            if named:
-                settings, which = np.unique(states[:, named], axis=0, return_inverse=True)
-            self.slots[jumps] = self.slot_count + which.ravel()
+            which, examples = label_rows(states.T[named] if len(states) else [])
+            settings = states[examples[: len(states)]][:, named]
+            self.slots[jumps] = self.slot_count + which
             amounts = {chain.species[i]: settings[:, n].astype(float) for n, i in enumerate(named)}
             slots = slice(self.slot_count, self.slot_count + len(settings))
             self._rates.append(_Rate(reaction.rate, amounts, slots))

@@ -9,7 +9,6 @@ import numpy as np
 from crnlang.arrays import Bools, Floats, Ints
 from crnlang.backends.cme.chain import Chain, chain_for, reactions_before_start
 from crnlang.backends.cme.outcomes import known_values, match_rows, observed_expressions, shown_by
-from crnlang.backends.cme.propensities import clear_invalid, columns_of
 from crnlang.backends.cme.protocols import HOPELESS, Query
 from crnlang.backends.cme.states import too_large
 from crnlang.backends.cme.truncation import Caps, Readout, Truncation, truncate
@@ -110,17 +109,8 @@ class SteadyLaws:
                 help="check that every species can be removed, or use `--method abc` to infer "
                 "and `--engine ssa` to simulate",
             )
-        truncation = self.truncation(caps)
-        space = truncation.space
-        columns = columns_of(self.model, with_inputs(self.model, constants, self.inputs))
-        rates = truncation.propensities.coefficients(columns, 1)[0, truncation.propensities.slots]
-        jump = int(np.argmax(clear_invalid(rates.copy())))
-        amounts = zip(self.chain.species, space.states[space.sources[jump]], strict=True)
-        state = ", ".join(f"{name} = {amount}" for name, amount in amounts)
-        reaction = space.chain.reactions[space.reactions[jump]]
-        # The cached chain may be that of an equal model, from another file.
-        span = next(r.span for r in reactions_before_start(self.model) if r == reaction)
-        return ModelError(f"this reaction's rate is {rates[jump]:g} at {state}", span)
+        constants = with_inputs(self.model, constants, self.inputs)
+        return self.truncation(caps).explain_invalid(self.model, constants)
 
     def _choose_first_caps(self) -> Caps:
         # Conserved species can gather all that the start holds; their caps then never bind.

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from crnlang.arrays import Bools, Floats, Ints
-from crnlang.backends.cme.chain import Chain
-from crnlang.backends.cme.elimination import Entries, Fill, Pattern, dissection_order, entries
+from crnlang.backends.cme.chain import Chain, reactions_before_start
+from crnlang.backends.cme.elimination import Entries, Fill, Pattern, dissect, entries
+from crnlang.backends.cme.fronts import laws_by_fronts
 from crnlang.backends.cme.gth import into_lanes, long_run_sums, out_of_lanes
 from crnlang.backends.cme.modes import Descent
 from crnlang.backends.cme.propensities import UNIT_SLOT, Propensities, clear_invalid, columns_of
@@ -15,12 +16,14 @@ from crnlang.backends.cme.states import StateSpace, enumerate_states, too_large
 from crnlang.backends.cme.valleys import law_across_valleys
 from crnlang.backends.lanes import LANES
 from crnlang.backends.threads import map_threads, slices
+from crnlang.errors import ModelError
 from crnlang.model.constants import by_name
 from crnlang.model.network import Model
 
 MAX_FILL = 3_000_000  # Entries in one factor; the two take 128 bytes an entry in each thread.
 _BATCH_VALUES = 1 << 19  # Coefficients held at once: few enough to stay in the processor's cache.
 _BATCH_OPERATIONS = 2e7  # Enough work to be worth a thread.
+_DENSE = 800  # Operations for each state, from which one particle is better solved by fronts.
 _FEW = 4  # Copies of a species that cannot by itself dig a valley, such as a promoter.
 
 Caps = tuple[int, ...]
@@ -36,17 +39,21 @@ class Readout(NamedTuple):
 class Truncation:
     """States under caps. A jump past a cap does not happen, but its rate is measured."""
 
-    def __init__(self, space: StateSpace) -> None:
+    def __init__(self, space: StateSpace, most_fill: int = MAX_FILL) -> None:
         self.space = space
         self.propensities = Propensities(space)
-        self.ranks = ranks_of(dissection_order(space.states, space.chain.reach))
+        blocks = dissect(space.states, space.chain.reach)
+        self.ranks, self._edges = (
+            ranks_of(np.concatenate(blocks)),
+            np.cumsum([0, *map(len, blocks)]),
+        )
         self._inside = np.flatnonzero(space.targets >= 0)
         self._rows = self.ranks[space.sources[self._inside]]
         self._columns = self.ranks[space.targets[self._inside]]
         self._fill = Fill(len(space), self._rows, self._columns)
         self.operations = self._fill.operations + 8 * len(space)
         self.capped: Bools = space.overflows().sum(axis=0) > 0  # The species held back by a cap.
-        if self._fill.entries > MAX_FILL:
+        if self._fill.entries > most_fill:
             raise too_large(space.chain, space.caps, self.capped, len(space))
 
     @cached_property
@@ -98,6 +105,18 @@ class Truncation:
             beyond[calm] += self._descent.beyond(by_name(model, constants[calm]), int(calm.sum()))
         return laws, beyond
 
+    def explain_invalid(self, model: Model, constants: Floats) -> ModelError:
+        """Name the first invalid rate of this one row of constants."""
+        space, propensities = self.space, self.propensities
+        rates = propensities.coefficients(columns_of(model, constants), 1)[0, propensities.slots]
+        jump = int(np.argmax(clear_invalid(rates.copy())))
+        amounts = zip(space.chain.species, space.states[space.sources[jump]], strict=True)
+        state = ", ".join(f"{name} = {amount}" for name, amount in amounts)
+        reaction = space.chain.reactions[space.reactions[jump]]
+        # A cached chain may be that of an equal model, from another file.
+        span = next(r.span for r in reactions_before_start(model) if r == reaction)
+        return ModelError(f"this reaction's rate is {rates[jump]:g} at {state}", span)
+
     @cached_property
     def _is_linear(self) -> bool:
         """Whether the species that can be many act alone, so that their law has no valley."""
@@ -119,7 +138,8 @@ class Truncation:
             # A law that remembers its start has a valley that takes longer to cross than the leak.
             alike = np.isclose(found[:, 1, :width], result[:, :width], rtol=1e-6, atol=1e-100)
             for row in np.flatnonzero(~alike.all(axis=1)):
-                result[row] = self._sum_across_valleys(coefficients[row], sums, columns)
+                law = law_across_valleys(*self.system, int(self.ranks[0]), coefficients[row])
+                result[row] = _sum_over(law, coefficients[row], sums, columns)
         # What passes a cap stays beyond it no longer than the slowest reaction takes.
         result[:, width:] /= propensities.slowest_rates(coefficients)[:, None]
         if invalid.any():
@@ -128,15 +148,17 @@ class Truncation:
 
     def _sum(self, coefficients: Floats, sums: Entries, columns: int, spread: bool) -> Floats:
         """(particle, start, column): see `long_run_sums`."""
+        start = int(self.ranks[0])
+        if len(coefficients) == 1 and self.operations > _DENSE * len(self.space):
+            rates = coefficients[0, self.propensities.slots] * self.propensities.factors
+            laws = laws_by_fronts(
+                self._rows, self._columns, rates[self._inside], self._edges, start
+            )
+            return np.array([[_sum_over(law, coefficients[0], sums, columns) for law in laws]])
         groups = into_lanes(coefficients)
         out = np.zeros((len(groups), 1 + spread, columns, LANES))
-        long_run_sums(*self.system, int(self.ranks[0]), sums, groups, out)
+        long_run_sums(*self.system, start, sums, groups, out)
         return out_of_lanes(out, len(coefficients))
-
-    def _sum_across_valleys(self, coefficients: Floats, sums: Entries, columns: int) -> Floats:
-        law = law_across_valleys(*self.system, int(self.ranks[0]), coefficients)
-        terms = np.repeat(law, np.diff(sums.starts)) * sums.factors * coefficients[sums.slots]
-        return np.bincount(sums.columns, terms, columns).astype(np.float64)
 
     def _meets(self, coefficients: Floats, invalid: Bools) -> Bools:
         """Whether each particle reaches an invalid rate: `k * (9 - X)` is fine if X stops at 9."""
@@ -144,6 +166,11 @@ class Truncation:
         sources = self.ranks[self.space.sources]
         sums = entries(len(self.space), sources, np.zeros_like(flags), flags, np.ones(len(flags)))
         return self._sum(np.hstack([coefficients, invalid]), sums, 1, spread=False)[:, 0, 0] > 0
+
+
+def _sum_over(law: Floats, coefficients: Floats, sums: Entries, columns: int) -> Floats:
+    terms = np.repeat(law, np.diff(sums.starts)) * sums.factors * coefficients[sums.slots]
+    return np.bincount(sums.columns, terms, columns).astype(np.float64)
 
 
 def ranks_of(order: Ints) -> Ints:

@@ -1,7 +1,6 @@
 """Rows as histograms, one for each time and setting of the inputs, so that cells cost nothing."""
 
 import itertools
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
@@ -11,6 +10,7 @@ import sympy
 from crnlang.arrays import Floats, Ints
 from crnlang.backends.cme.outcomes import box, is_count, known_values, match_rows
 from crnlang.backends.cme.protocols import Query
+from crnlang.backends.rows import label_rows
 from crnlang.errors import UnsupportedError
 from crnlang.inference.nodes import Nodes, choose_nodes, exact_nodes
 from crnlang.model.evaluation import evaluate
@@ -124,29 +124,6 @@ def _fill_box(query: Query) -> Query:
     outcomes = box(tops)
     counts = np.bincount(match_rows(query.outcomes, outcomes), query.counts, len(outcomes))
     return replace(query, outcomes=outcomes, counts=counts.astype(np.float64))
-
-
-def _whole_numbers(column: Floats | Ints) -> Ints:
-    """Non-negative labels in the order of the values. Counts label themselves, with no sort."""
-    with np.errstate(invalid="ignore"):
-        whole = column.astype(np.int64, copy=False)
-    if (whole == column).all() and whole.min() >= 0 and whole.max() < 1 << 20:
-        return whole
-    return np.unique(column, return_inverse=True)[1]
-
-
-def label_rows(columns: Iterable[Floats | Ints]) -> tuple[Ints, Ints]:
-    """Number the distinct rows of these columns in order; and give one row with each number."""
-    labels = np.zeros(1, dtype=np.int64)
-    for column in map(_whole_numbers, columns):
-        labels = labels * (column.max() + 1) + column
-        if labels.max() < 1 << 22:
-            labels = (np.cumsum(np.bincount(labels) > 0) - 1)[labels]
-        else:
-            labels = np.unique(labels, return_inverse=True)[1]
-    examples = np.empty(labels.max() + 1, dtype=np.int64)
-    examples[labels] = np.arange(len(labels))
-    return labels, examples
 
 
 def _input_nodes(models: tuple[Model, ...], name: str, column: Floats) -> Nodes:

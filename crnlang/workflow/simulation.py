@@ -19,7 +19,7 @@ from crnlang.model.constants import constants_for
 from crnlang.model.evaluation import evaluate
 from crnlang.model.families import IndexOption
 from crnlang.model.network import Input, Model, Parameter
-from crnlang.model.structure import depends_on_time, is_stationary
+from crnlang.model.structure import depends_on_time
 from crnlang.streams import Stream
 from crnlang.workflow import settings as options
 from crnlang.workflow.console import Console
@@ -188,11 +188,10 @@ def _cell_table(model: Model, runs: Runs, times: Floats, stream: Stream) -> pd.D
 
 
 def _law_table(model: Model, times: Floats) -> pd.DataFrame:
-    from crnlang.backends.cme.whole_law import whole_law
+    from crnlang.backends.cme.whole_law import whole_laws
 
     inputs = {given.name: given.value for given in model.inputs if given.value is not None}
-    solve = partial(whole_law, model, _constants(model)[0], inputs=inputs)
-    laws = [solve(0.0)] * len(times) if is_stationary(model) else list(map(solve, times.tolist()))
+    laws = whole_laws(model, _constants(model)[0], times.tolist(), inputs)
     outcomes, probabilities = (np.concatenate(parts) for parts in zip(*laws, strict=True))
     columns = {
         "time": np.repeat(times, [len(law[1]) for law in laws]),

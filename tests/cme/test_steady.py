@@ -6,9 +6,11 @@ from scipy import special, stats
 
 import crnlang
 from crnlang.backends.cme.compile import compile_laws
+from crnlang.backends.cme.chain import Chain
+from crnlang.backends.cme.modes import Descent
 from crnlang.backends.cme.outcomes import box
 from crnlang.backends.cme.protocols import Query
-from crnlang.backends.cme.whole_law import whole_law
+from crnlang.backends.cme.whole_law import whole_laws
 from crnlang.errors import UnsupportedError
 from crnlang.model.constants import constants_for
 from support.known_answers import KNOWN_ANSWERS, beta_poisson
@@ -23,6 +25,10 @@ def steady(text):
 
 def values_of(model):
     return constants_for(model, np.array([[p.value for p in model.fitted]]))
+
+
+def whole_law(model):
+    return whole_laws(model, values_of(model)[0], [0.0])[0]
 
 
 def law(model, outcomes, error=1e-10):
@@ -89,7 +95,7 @@ def schloegl(volume, feed):
 def test_feedback_cannot_hide_a_mode_behind_a_valley(network, far):
     text, exact = network
     assert (exact[len(exact) // 6 :].sum() > 0.4) == far
-    outcomes, found = whole_law(model := steady(text), values_of(model)[0], 0.0)
+    outcomes, found = whole_law(steady(text))
     assert found.sum() == pytest.approx(1, abs=1e-6)
     assert found == pytest.approx(exact[outcomes[:, 0].astype(int)], rel=1e-5, abs=1e-12)
 
@@ -123,6 +129,47 @@ def test_a_far_mode_behind_a_promoter_and_a_conservation_law():
     exact = one_step_law(1 + 400 * ways / (1e6 + ways), n + 1)
     assert exact[:3].sum() < 1e-30
     assert np.log(law(model, range(3), 1e-4)) == pytest.approx(np.log(exact[:3]), abs=0.3)
+
+
+ACTIVATION = "0 => M @ 0.1 + a * hill({}, K, n); M -> 0 @ 10; M -> M + P @ 10; P -> 0 @ 1; "
+
+
+@pytest.mark.parametrize(
+    "network",
+    [
+        "species M, P; " + ACTIVATION.format("P"),
+        "species M, P, D; 2 P <-> D @ 2e3, 1e4; " + ACTIVATION.format("sqrt(10 * D)"),
+    ],
+)
+def test_the_descent_finds_every_upper_fixed_point_and_no_other(network):
+    rng = np.random.default_rng(0)
+    most, power = 10 ** rng.uniform(2.5, 4.5, 400), rng.uniform(2, 8, 400)
+    half = most * rng.uniform(0.2, 1, 400)
+    amounts = np.geomspace(100, 1e5, 5000)[:, None]
+    excess = (most / amounts / (1 + (half / amounts) ** power)).max(axis=0)
+    model = steady("param a = 1; param K = 1; param n = 1; " + network)
+    chain, ones = Chain(model.species_names, model.reactions), np.ones(len(model.species), int)
+    found = Descent(chain, 0 * ones, 30 * ones, ones > 0).beyond(
+        {"a": most, "K": half, "n": power}, 400
+    )
+    clear = np.abs(excess - 1) > 0.02
+    assert 0.2 < (excess > 1).mean() < 0.8
+    assert (found[:, 1] == (excess > 1))[clear].all()
+
+
+def test_three_species_match_an_independent_solver():
+    model = steady("species A, B, C; 0 <-> A @ 2, 1; 0 <-> B @ 1, 1; A + B -> C @ 0.1; C -> 0 @ 1")
+    jumps = [
+        ((1, 0, 0), lambda a, b, c: 2),
+        ((0, 1, 0), lambda a, b, c: 1),
+        ((-1, 0, 0), lambda a, b, c: a),
+        ((0, -1, 0), lambda a, b, c: b),
+        ((0, 0, -1), lambda a, b, c: c),
+        ((-1, -1, 1), lambda a, b, c: 0.1 * a * b),
+    ]
+    outcomes, found = whole_law(model)
+    expected = stationary_law((18, 15, 10), jumps)[tuple(outcomes.astype(int).T)]
+    assert np.abs(found - expected).sum() + abs(1 - found.sum()) < 1e-8
 
 
 def test_a_fast_promoter_gives_geometric_bursts():
@@ -209,7 +256,7 @@ def test_other_noise(noise, density):
 
 def test_the_whole_law_has_all_the_mass():
     model = steady(TELEGRAPH.format(0.5, 2, 60) + "; observe n = X")
-    outcomes, found = whole_law(model, values_of(model)[0], 0.0)
+    outcomes, found = whole_law(model)
     assert found.sum() == pytest.approx(1, abs=1e-9)
     assert found == pytest.approx(beta_poisson(0.5, 2, 60, outcomes[:, 0]), abs=1e-10)
 
@@ -225,7 +272,7 @@ def test_the_whole_law_has_all_the_mass():
 )
 def test_what_has_no_law_is_refused_with_its_cause(text, error, words):
     with pytest.raises(error, match=words):
-        whole_law(model := steady(text), values_of(model)[0], 0.0)
+        whole_law(steady(text))
 
 
 def test_too_many_states_are_refused_with_their_size():

@@ -38,7 +38,7 @@ class ProjectionLaws:
         self._observed = largest_outcomes(model, queries) >= 0
         self._first_caps = first_caps(model, queries)
         limit = MAX_STATES if queries[0].counts is None else MAX_FITTED_STATES
-        first = Propagator(Space(model, queries[0].inputs, self._first_caps, limit), queries)
+        first = self._build(self._first_caps, limit)
         self._propagators: dict[Caps, Propagator | None] = {self._first_caps: first}
 
     def probabilities(self, constants: Floats, error: float, workers: int = 1) -> Floats:
@@ -79,11 +79,14 @@ class ProjectionLaws:
         leaking: Bools = attempts > np.maximum(allowed, 1e-3 * worst)
         return leaking & ~np.isnan(found[:, :1])
 
+    def _build(self, caps: Caps, limit: int) -> Propagator:
+        space = Space(self._model, self._queries[0].inputs, caps, limit)
+        return Propagator(space, self._queries, space.readouts(self._queries))
+
     def _propagator(self, caps: Caps) -> Propagator | None:
         if caps not in self._propagators:
             try:
-                space = Space(self._model, self._queries[0].inputs, caps)
-                self._propagators[caps] = Propagator(space, self._queries)
+                self._propagators[caps] = self._build(caps, MAX_STATES)
             except UnsupportedError:
                 self._propagators[caps] = None
         return self._propagators[caps]

@@ -1,53 +1,36 @@
 """Carry a batch of laws along a timeline, on one truncated state space."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from crnlang.arrays import Bools, Floats, Ints
-from crnlang.backends.cme.elimination import Pattern, entries
-from crnlang.backends.cme.gth import into_lanes, out_of_lanes
-from crnlang.backends.cme.propensities import UNIT_SLOT, clear_invalid, columns_of
+from crnlang.backends.cme.propensities import columns_of
 from crnlang.backends.cme.protocols import Query
 from crnlang.backends.cme.transient.fixed_point import fixed_point
 from crnlang.backends.cme.transient.refinement import HIGH_ORDER, MIDPOINT, Attempt, Goal, refine
 from crnlang.backends.cme.transient.space import EventMap, Space
-from crnlang.backends.cme.transient.stepping import Generator, advance, fastest_rates
+from crnlang.backends.cme.transient.stepper import Batch, Stepper
 from crnlang.backends.cme.transient.timeline import SMOOTH_STEPS, Pieces, Timeline
-from crnlang.backends.cme.truncation import Truncation
-from crnlang.errors import UnsupportedError
 from crnlang.model.expressions import TIME
 
 _IMPLICIT_STEPS = 2  # For each piece, on the coarsest mesh.
 
 
-@dataclass
-class _Batch:
-    constants: Floats
-    laws: Floats  # (particle, state)
-    attempts: Floats  # (particle, species): a bound on the mean number of jumps past its cap.
-    exact: Bools  # (particle,): no time step has left an error.
-
-
 class Propagator:
     """A jump past a cap does not happen, but is counted: that count bounds the error it makes."""
 
-    def __init__(self, space: Space, queries: Sequence[Query]) -> None:
+    def __init__(
+        self, space: Space, queries: Sequence[Query], readouts: Sequence[sparse.csr_array]
+    ) -> None:
         self.space = space
         self._timeline = Timeline(space.model)
         self._times = [float(query.time) for query in queries]
-        self._goal, self._readouts = Goal(queries), space.readouts(queries)
-        model = space.model
+        self._goal, self._readouts = Goal(queries), readouts
+        model, self._stepper = space.model, Stepper(space, self._goal.tails)
         self._cyclic = model.steady_start and model.division is not None
         self._before = space.before_start() if model.steady_start and not self._cyclic else None
-        self._truncation: Truncation | None = None
-        with suppress(UnsupportedError):  # Uniformisation needs no factors.
-            self._truncation = Truncation(space.jumps)
-        self._ranks = self._truncation.ranks if self._truncation else np.arange(len(space))
-        self._order = np.argsort(self._ranks)
-        self._generator = self._build_generator()
 
     def solve(self, constants: Floats, error: float) -> tuple[Floats, Floats]:
         """(particle, outcome) probabilities, and (particle, species) attempts to pass the caps."""
@@ -63,7 +46,7 @@ class Propagator:
             exact = np.full(len(rows), not timeline.smooth)
             if self._cyclic:
                 starts[rows] = self._cycle_start(constants[rows], starts[rows], level, error, exact)
-            batch = _Batch(constants[rows], starts[rows], start_attempts[rows], exact)
+            batch = Batch(constants[rows], starts[rows], start_attempts[rows], exact)
             found = self._observe(batch, pieces.take(rows), level)
             attempts[rows] = batch.attempts
             # A truncation that is plainly too small is not worth a finer mesh.
@@ -108,7 +91,7 @@ class Propagator:
 
         def one_cycle(rows: Ints, laws: Floats) -> Floats:
             attempts = np.zeros((len(rows), len(self.space.caps)))
-            batch = _Batch(constants[rows], laws.copy(), attempts, exact[rows])
+            batch = Batch(constants[rows], laws.copy(), attempts, exact[rows])
             self._follow(batch, pieces.take(rows), level, lambda marks: None)
             exact[rows] = batch.exact
             daughters = batch.laws.T
@@ -118,7 +101,7 @@ class Propagator:
 
         return fixed_point(one_cycle, guesses, error)
 
-    def _observe(self, batch: _Batch, pieces: Pieces, level: int) -> Floats:
+    def _observe(self, batch: Batch, pieces: Pieces, level: int) -> Floats:
         readouts, first_stop = self._readouts, len(self.space.events)
         found = np.full((len(batch.laws), self._goal.sizes.sum()), np.nan)
         columns = np.split(found, self._goal.starts[1:], axis=1)
@@ -137,7 +120,7 @@ class Propagator:
         return found
 
     def _follow(
-        self, batch: _Batch, pieces: Pieces, level: int, on_marks: Callable[[Ints], None]
+        self, batch: Batch, pieces: Pieces, level: int, on_marks: Callable[[Ints], None]
     ) -> None:
         smooth = self._timeline.smooth
         times = pieces.midpoints(SMOOTH_STEPS << level if smooth else 1)
@@ -152,57 +135,10 @@ class Propagator:
                 rates = self.space.propensities.coefficients(values, len(middles))
                 rates[lengths[:, piece] == 0] = 0
                 steps = 1 if smooth else _IMPLICIT_STEPS << level
-                self._advance(batch, rates * lengths[:, piece, None], steps)
-
-    def _advance(self, batch: _Batch, coefficients: Floats, steps: int) -> None:
-        invalid, count = clear_invalid(coefficients), len(coefficients)
-        fastest = out_of_lanes(fastest_rates(self._generator, into_lanes(coefficients)), count)
-        # Lanes share their number of ticks, so like should sit with like.
-        rows = np.argsort(fastest, kind="stable")
-        laws = into_lanes(batch.laws[rows][:, self._order])
-        attempts = into_lanes(batch.attempts[rows])
-        groups, speeds = into_lanes(coefficients[rows]), into_lanes(fastest[rows, None])[:, 0]
-        exact = advance(self._generator, groups, speeds, steps, laws, attempts)
-        batch.laws[rows] = out_of_lanes(laws, count)[:, self._ranks]
-        batch.attempts[rows] = out_of_lanes(attempts, count)
-        batch.exact[rows] &= np.repeat(exact, laws.shape[2])[:count]
-        if invalid.any():  # `k * (10 - X)` is fine as long as X stops at 10.
-            met = (
-                batch.laws[:, self.space.jumps.sources] * invalid[:, self.space.propensities.slots]
-            )
-            batch.laws[met.any(axis=1)] = np.nan
-
-    def _build_generator(self) -> Generator:
-        jumps, propensities, size = self.space.jumps, self.space.propensities, len(self.space)
-        inside = jumps.targets >= 0
-        sources, targets = self._ranks[jumps.sources[inside]], self._ranks[jumps.targets[inside]]
-        slots, factors = propensities.slots[inside], propensities.factors[inside]
-        passing, species = np.nonzero(jumps.overflows())
-        passing = np.flatnonzero(~inside)[passing]
-        overflows = entries(
-            len(jumps.caps),
-            species,
-            self._ranks[jumps.sources[passing]],
-            propensities.slots[passing],
-            propensities.factors[passing],
-        )
-        inflows = entries(size, targets, sources, slots, factors)
-        if self._truncation is None:
-            return Generator(
-                inflows, overflows, inflows, Pattern(*[inflows.starts[:0]] * 4), np.inf
-            )
-        outflows = entries(
-            size,
-            np.r_[sources, np.arange(size)],
-            np.r_[targets, np.full(size, size)],
-            np.r_[slots, np.full(size, UNIT_SLOT)],
-            np.r_[factors, np.ones(size)],
-        )
-        pattern, work = self._truncation.system[1], float(self._truncation.operations)
-        return Generator(inflows, overflows, outflows, pattern, work)
+                self._stepper.advance(batch, rates * lengths[:, piece, None], steps)
 
 
-def _fire(event: EventMap, batch: _Batch, rows: Ints) -> None:
+def _fire(event: EventMap, batch: Batch, rows: Ints) -> None:
     if not rows.size:
         return
     laws = batch.laws[rows]

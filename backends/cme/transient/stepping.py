@@ -135,6 +135,31 @@ def _uniformise(
 
 
 @kernel
+def uniformise_bulk(
+    inflows: Entries, staying: Floats, ticks: float, law: Floats, occupation: Floats
+) -> None:
+    """Advance one law by unit time, with no care for its far tails.
+
+    `inflows.factors` and `staying` are chances in one tick. `occupation` gains the time spent.
+    """
+    starts, sources, _, chances = inflows
+    now, later = law.copy(), np.empty_like(law)
+    left, law[:] = 1.0, 0.0
+    for tick in range(int(ticks + 7.5 * math.sqrt(ticks)) + 12):
+        weight = math.exp(tick * math.log(ticks) - ticks - math.lgamma(tick + 1))
+        left -= weight
+        for state in range(len(law)):
+            law[state] += weight * now[state]
+            occupation[state] += max(left, 0.0) / ticks * now[state]
+        for state in range(len(law)):
+            flow = staying[state] * now[state]
+            for entry in range(starts[state], starts[state + 1]):
+                flow += chances[entry] * now[sources[entry]]
+            later[state] = flow if flow > 1e-200 else 0.0  # Subnormal numbers are slow.
+        now, later = later, now
+
+
+@kernel
 def _step_implicitly(
     generator: Generator, coefficients: Floats, steps: int, law: Floats, attempts: Floats
 ) -> None:

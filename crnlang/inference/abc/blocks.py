@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from crnlang.arrays import Floats, Ints
+from crnlang.backends.rows import label_rows
 from crnlang.backends.simulation.predictor import Predictor
 from crnlang.backends.simulation.protocols import Settings
 from crnlang.backends.threads import slices
-from crnlang.inference.conditions import label_rows
 from crnlang.model.network import Model
 from crnlang.model.structure import is_stationary
 from crnlang.observations import Observations

@@ -7,9 +7,9 @@ import sympy
 
 from crnlang.arrays import Floats, Ints
 from crnlang.backends.ode.solver import FITTING, OdeSolver
+from crnlang.backends.rows import label_rows
 from crnlang.backends.threads import map_threads, slices
 from crnlang.errors import UnsupportedError
-from crnlang.inference.conditions import label_rows
 from crnlang.model.constants import by_name, constants_for
 from crnlang.model.evaluation import evaluate
 from crnlang.model.expressions import Expr, names_in
