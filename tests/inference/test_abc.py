@@ -15,6 +15,8 @@ from crnlang.inference.abc.blocks import MAX_BLOCKS, Simulations, label_blocks
 from crnlang.inference.abc.learning import plain_yardstick
 from crnlang.inference.abc.summaries import Recipe
 from crnlang.inference.abc.targets import Nearness
+from crnlang.inference.abc.trend import Trend, tradable_variance
+from crnlang.inference.coordinates import Coordinates
 from crnlang.inference.methods import Abc
 from crnlang.inference.protocols import Context, Options
 from crnlang.inference.sampling import PRIOR_LEVEL
@@ -127,6 +129,25 @@ def test_only_particles_near_the_data_cost_a_whole_data_set():
     target = Nearness(simulations, yardstick, labels, data)
     target.score(np.array([[0.5], [5.0], [30.0]]), Stream(2), PRIOR_LEVEL, 1)
     assert cells == {0.5: 40, 5.0: 10_000, 30.0: 40}
+
+
+@pytest.mark.parametrize(("curvature", "trusted"), [(0.0, True), (3.0, False)])
+def test_the_kernel_gets_the_variance_that_the_simulations_give_up(curvature, trusted):
+    rng, space = np.random.default_rng(5), Coordinates.of(crnlang.parse(BIRTHS))
+    logs = rng.normal(size=(2000, 1))
+    # No polynomial follows the ripple, so it must not pass for noise.
+    means = 2 * logs + curvature * np.sin(30 * logs)
+    trend = Trend.fit(space, np.exp(logs), means + rng.normal(size=(2, 2000, 1)))
+    traded = tradable_variance([trend], rows=500)
+    assert (traded > 0.8) == trusted
+    assert tradable_variance([trend], rows=20) == 0
+    if trusted:  # At a mean of 1, the mean square is 1 plus the variance, to within 0.03.
+        at_one, offsets = np.full((20_000, 1), np.exp(0.5)), rng.normal(1, 1, (20_000, 1))
+        assert trend.squares(at_one, offsets, traded).mean() + traded == pytest.approx(2, abs=0.12)
+
+
+def test_a_smooth_problem_needs_few_simulations():
+    assert fit(BIRTHS, poisson_cells(200)).evaluations < 5000
 
 
 def test_setup_s2_matches_rejection_on_the_closed_form():
@@ -276,10 +297,7 @@ def test_blocks_are_few_and_keep_discrete_settings_apart(seed):
         assert pd.Series(times).groupby(labels).nunique().max() == 1
 
 
-MISFIT = pytest.mark.xfail(reason="mean KS 0.250: a few outlying cells steer some exact posteriors")
-
-
-@pytest.mark.parametrize("genes", [2, pytest.param(20, marks=[pytest.mark.study, MISFIT])])
+@pytest.mark.parametrize("genes", [2, pytest.param(20, marks=pytest.mark.study)])
 def test_real_genes_under_wide_priors(public_data, genes):
     reference = pd.read_csv(public_data / "larsson/cast_exact_posterior.csv", index_col=[0, 1])
     names = reference.index.unique("gene")[:genes]

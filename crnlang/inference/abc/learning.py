@@ -16,6 +16,7 @@ from crnlang.arrays import Floats, Ints
 from crnlang.inference.abc.blocks import Simulations
 from crnlang.inference.abc.summaries import Basis, Cells, Recipe, whitening
 from crnlang.inference.abc.targets import Yardstick, observed_sums, simulated_sums
+from crnlang.inference.abc.trend import Polynomials, Trend
 from crnlang.inference.coordinates import Coordinates
 from crnlang.inference.protocols import Context
 from crnlang.observations import Observations
@@ -24,7 +25,9 @@ _NOISE_PARTICLES = 40
 _NOISE_PAIRS = 6000  # Of cells, over all blocks and particles.
 _LEAST_ROWS = 48  # In each block, for each particle.
 _LEAST_SIGNAL = 0.2  # A direction's variance over the particles, against a noise of 1.
+_LEAST_NOISE = 0.25  # A variance below this shows summaries that hardly vary at all.
 _USEFUL_SPREAD = 2.5  # Of the particles' summaries, in standard errors.
+_FEW_DIRECTIONS = 6
 _MOST_QUADRATIC = 6  # Parameters.
 
 
@@ -35,6 +38,13 @@ class Lesson:
     simulations: Simulations
     space: Coordinates
     particles: Floats
+
+    def gaps(self, yardstick: Yardstick, cells: Cells, seen: Floats, context: Context) -> Floats:
+        """Each particle's whitened gaps from the sums that were `seen`, in one simulation."""
+        summary = partial(simulated_sums, yardstick.basis, cells)
+        request = summary, self.particles, cells.rows, context.stream, context.workers
+        simulate = partial(self.simulations.summarise, *request)
+        return yardstick.whitened(context.journal.recall(context.stream, simulate), seen)
 
     def narrowed(self, offsets: Floats) -> "Lesson":
         """Moved along a regression until `offsets` from the data spread no more than is useful."""
@@ -57,7 +67,8 @@ def plain_yardstick(recipe: Recipe, labels: Ints, data: Observations) -> Yardsti
     basis = Basis.around(values, cells, recipe)
     table = basis.table(values, cells)
     means = np.add.reduceat(table, cells.starts, axis=1) / cells.counts[:, None]
-    return Yardstick(basis, whitening(table - means[:, cells.blocks], cells, cells.counts))
+    maps = whitening(table - means[:, cells.blocks], cells, cells.counts)
+    return Yardstick(basis, maps, basis.typical_tails(table, cells, cells.counts))
 
 
 def learnt_yardstick(
@@ -67,41 +78,59 @@ def learnt_yardstick(
     data: Observations,
     rounds: int,
     context: Context,
-) -> tuple[Yardstick, int]:
-    """The yardstick, and how many of `rounds` it took. Each simulates every lesson's particles.
+) -> tuple[Yardstick, list[Trend], int]:
+    """The yardstick, each lesson's trend if any, and how many of at least two `rounds` it took.
 
-    Directions that were learnt far from the posterior miss its tangents, so each round draws the
-    particles nearer.
+    Each round simulates every lesson's particles. Directions that were learnt far from the
+    posterior miss its tangents, so each round draws the particles nearer, and the last repeats.
     """
-    for done in itertools.count(1):
-        yardstick, offsets = _learn_once(
-            lessons, recipe, labels, data, context.child("round", done)
-        )
-        spreads = (own[np.isfinite(own).all(axis=1)].std(axis=0).max() for own in offsets)
-        if done >= rounds or not max(spreads, default=0) > 1.5 * _USEFUL_SPREAD:
-            break
-        lessons = [lesson.narrowed(own) for lesson, own in zip(lessons, offsets, strict=True)]
-    return yardstick, done
-
-
-def _learn_once(
-    lessons: Sequence[Lesson], recipe: Recipe, labels: Ints, data: Observations, context: Context
-) -> tuple[Yardstick, list[Floats]]:
-    """Also each particle's offsets from the data along the directions, if any were found."""
     cells = Cells.of(np.arange(len(data)), labels, data)
-    yardstick = _scaled_by_model(lessons, recipe, cells, labels, data, context)
-    seen = observed_sums(yardstick.basis, data, cells)
-    summary = partial(simulated_sums, yardstick.basis, cells)
-    gaps, designs = [], []
-    for index, lesson in enumerate(lessons):
-        stream = context.stream.child("lesson", index)
-        request = summary, lesson.particles, cells.rows, stream, context.workers
-        sums = context.journal.recall(stream, partial(lesson.simulations.summarise, *request))
-        gaps.append(yardstick.whitened(sums - seen))
-        designs.append(_polynomial(lesson.space.from_values(lesson.particles)))
+
+    def offsets_by(yardstick: Yardstick, gaps: list[Floats]) -> list[Floats]:
+        return [yardstick.offsets(own)[0] for own in gaps]
+
+    def simulate(yardstick: Yardstick, context: Context) -> list[Floats]:
+        seen = observed_sums(yardstick.basis, data, cells)
+        return [own.gaps(yardstick, cells, seen, context.child(n)) for n, own in enumerate(lessons)]
+
+    for done in itertools.count(1):
+        turn = context.child("round", done)
+        yardstick = _scaled_by_model(lessons, recipe, cells, labels, data, turn)
+        gaps = simulate(yardstick, turn)
+        yardstick = _directed(yardstick, lessons, gaps)
+        if yardstick.directions is None:
+            return yardstick, [], done
+        offsets = offsets_by(yardstick, gaps)
+        spread = max(np.nanstd(own, axis=0).max() for own in offsets)
+        if done + 1 >= rounds or not spread > 1.5 * _USEFUL_SPREAD:
+            break
+        lessons = list(map(Lesson.narrowed, lessons, offsets))
+    repeats = offsets_by(yardstick, simulate(yardstick, context.child("repeat")))
+    rescaling = _unit_noise(np.vstack(offsets) - np.vstack(repeats))
+    trends = [
+        Trend.fit(lesson.space, lesson.particles, np.array(pair) @ rescaling)
+        for lesson, *pair in zip(lessons, offsets, repeats, strict=True)
+    ]
+    return replace(yardstick, rescaling=rescaling), trends, done + 1
+
+
+def _unit_noise(differences: Floats) -> Floats:
+    """The map that whitens whole data sets, given the differences within pairs of them."""
+    differences = differences[np.isfinite(differences).all(axis=1)]
+    variances, axes = np.linalg.eigh(differences.T @ differences / (2 * max(len(differences), 1)))
+    return np.asarray(axes / np.sqrt(np.maximum(variances, _LEAST_NOISE)))
+
+
+def _directed(yardstick: Yardstick, lessons: Sequence[Lesson], gaps: list[Floats]) -> Yardstick:
+    """With the directions in which the particles' gaps move, unless too many have failed."""
+    designs = []
+    for lesson in lessons:
+        points = lesson.space.from_values(lesson.particles)
+        degree = 2 if len(lesson.space) <= _MOST_QUADRATIC else 1
+        designs.append(Polynomials.around(points, degree)(points))
     sound = [np.isfinite(own).all(axis=1) for own in gaps]
     if any(kept.sum() < 2 * design.shape[1] for kept, design in zip(sound, designs, strict=True)):
-        return yardstick, []
+        return yardstick
     gap = np.vstack([own[kept] for own, kept in zip(gaps, sound, strict=True)])
     # The part of the gaps that the parameters, and the choice of model, explain.
     trend = np.vstack(
@@ -118,11 +147,13 @@ def _learn_once(
     count = np.sum(signals[:free] > max(_LEAST_SIGNAL, 1.2 * by_chance))
     # One more than the parameters can explain is curvature, and is kept only if it is plain.
     count += np.sum(signals[free : free + 1] > 1 + by_chance)
+    # Where a model fits badly, even a direction that it hardly moves tells its sets apart.
+    if yardstick.basis.recipe.tails and gap.shape[1] <= _FEW_DIRECTIONS:
+        count = gap.shape[1]
     directions = directions[: max(count, 1)].T
     rest = (gap**2).sum(axis=1) - ((gap @ directions) ** 2).sum(axis=1)
     allowance = float(np.nanquantile(rest, 0.98)) + 4
-    learnt = replace(yardstick, directions=directions, allowance=allowance)
-    return learnt, [own @ directions for own in gaps]
+    return replace(yardstick, directions=directions, allowance=allowance)
 
 
 def _scaled_by_model(
@@ -155,13 +186,6 @@ def _scaled_by_model(
         return plain_yardstick(recipe, labels, data)
     first, second = np.split(values, 2, axis=1)
     basis = Basis.around(first, cells, recipe)
-    deviations = (basis.table(first, cells) - basis.table(second, cells)) / math.sqrt(2)
-    return Yardstick(basis, whitening(deviations, cells, every.counts))
-
-
-def _polynomial(points: Floats) -> Floats:
-    """Regressors: a constant, the standardised coordinates and, if few, their products."""
-    standard = ((points - points.mean(axis=0)) / (points.std(axis=0) + 1e-300)).T
-    pairs = itertools.combinations_with_replacement(standard, 2)
-    products = [a * b for a, b in pairs] if len(standard) <= _MOST_QUADRATIC else []
-    return np.column_stack([np.ones(len(points)), *standard, *products])
+    table = basis.table(first, cells)
+    maps = whitening((table - basis.table(second, cells)) / math.sqrt(2), cells, every.counts)
+    return Yardstick(basis, maps, basis.typical_tails(table, cells, every.counts))

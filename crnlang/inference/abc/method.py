@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,8 +11,9 @@ from crnlang.backends.simulation.compile import compile_simulator
 from crnlang.errors import CrnlangError
 from crnlang.inference.abc.blocks import Simulations, label_blocks
 from crnlang.inference.abc.learning import Lesson, learnt_yardstick, plain_yardstick
-from crnlang.inference.abc.summaries import Recipe
+from crnlang.inference.abc.summaries import Recipe, has_few_cells
 from crnlang.inference.abc.targets import Nearness, Threshold, Yardstick
+from crnlang.inference.abc.trend import Trend, tradable_variance
 from crnlang.inference.coordinates import Coordinates
 from crnlang.inference.population import Target
 from crnlang.inference.predictive import with_predictive
@@ -33,13 +34,15 @@ MOST_BUDGET_FACTOR = 8
 CELLS_FOR_FULL_ESS = 2500
 LEAST_ESS = 400
 
-_LEAST_TOLERANCE = 0.6  # Standard errors: it widens a normal posterior by 17%.
+# In standard errors. The first widens a normal posterior by 4%, and the second by 17%.
+_LEAST_TOLERANCE, _LEAST_KERNEL = 0.3, 0.6
 _NOTABLE_TOLERANCE = 1.2  # It widens one by half.
 _PILOT_TOLERANCE = 2.0
 _PILOT_ESS = 150
+_PILOTS_FOR_FEW_CELLS = 3
 _PILOT_SHARE = 0.25  # Of the budget.
 _LESSON_SIZE, _LARGEST_LESSON = 300, 2500
-_MOST_ROUNDS = 4
+_MOST_ROUNDS = 5
 _LEAST_SUPPORT = 1e-3  # Of a model that the distance is learnt from, against the best.
 
 
@@ -65,23 +68,25 @@ class _Job:
         cheapness = min(max(CELLS_FOR_PLAIN_BUDGET / len(data), 1), MOST_BUDGET_FACTOR)
         budget = int(BUDGETS[options.sampler] * max(options.draws, 1000) * cheapness)
         self._budget = options.max_evaluations or budget
-        self._spent = [0] * len(models)  # Before the main run, as is the next.
-        self._failed = [0] * len(models)
+        self._spent = np.zeros(len(models), dtype=np.int64)  # Before the main run, as is the next.
+        self._failed = np.zeros(len(models), dtype=np.int64)
 
     def sample(self) -> list[Sample]:
         options, began = self._options, time.monotonic()
+        affordable = max(LEAST_ESS, options.draws * CELLS_FOR_FULL_ESS / len(self._data))
+        ess = min(options.draws, affordable)
         targets: Sequence[Target]
         if options.distance == "adaptive":
-            targets, unit = self._nearness(self._learn()), 1.0
+            targets, guides = self._learn()
+            least = math.sqrt(max(_LEAST_KERNEL**2 - targets[0].traded, _LEAST_TOLERANCE**2))
+            budget = max(self._budget - int(self._spent.max()), 1)
+            plan = Plan(least, ess, budget, first_level=guides[0].level, guides=guides)
         else:
             distance = load_plugin("distance", options.distance)()
             targets = [
                 Threshold(own, distance, self._labels, self._data) for own in self._simulations
             ]
-            unit = targets[0].unit
-        affordable = max(LEAST_ESS, options.draws * CELLS_FOR_FULL_ESS / len(self._data))
-        budget = max(self._budget - max(self._spent), 1)
-        plan = Plan(_LEAST_TOLERANCE * unit, min(options.draws, affordable), budget)
+            plan = Plan(_LEAST_KERNEL * targets[0].unit, ess, self._budget)
         left = options.max_time and max(options.max_time - (time.monotonic() - began), 1e-3)
         options = replace(options, max_evaluations=None, max_time=left)
         return run_smc(self._models, targets, plan, options, self._context)
@@ -89,8 +94,8 @@ class _Job:
     def posterior(self, index: int, sample: Sample) -> Posterior:
         sample = replace(
             sample,
-            evaluations=sample.evaluations + self._spent[index],
-            failures=sample.failures + self._failed[index],
+            evaluations=sample.evaluations + int(self._spent[index]),
+            failures=sample.failures + int(self._failed[index]),
             warnings=(*sample.warnings, *self._warnings(sample)),
         )
         stream = self._context.stream.child("draws")
@@ -110,37 +115,47 @@ class _Job:
         failures = simulator.run(constants, len(data), times, stream, inputs=inputs).failures
         return failures[0]() if failures else None
 
-    def _nearness(self, yardstick: Yardstick) -> list[Nearness]:
-        return [Nearness(s, yardstick, self._labels, self._data) for s in self._simulations]
+    def _nearness(self, yardstick: Yardstick, trends: Mapping[int, Trend]) -> list[Nearness]:
+        # A tolerance that was asked for is the kernel's own width.
+        tradable = [] if self._options.tolerance else [*trends.values()]
+        traded = tradable_variance(tradable, len(self._data))
+        return [
+            Nearness(own, yardstick, self._labels, self._data, trends.get(index), traded)
+            for index, own in enumerate(self._simulations)
+        ]
 
-    def _learn(self) -> Yardstick:
-        """A rough run finds each posterior. None of its particles enters the result."""
-        context = replace(self._context.child("pilot"), progress=self._pilot_progress)
+    def _learn(self) -> tuple[list[Nearness], list[Sample]]:
+        """The targets, and the rough run that found each posterior. It only guides the next."""
         unknowns = max(len(model.fitted) for model in self._models) + len(self._models) - 1
         recipe = Recipe.choose(self._data, np.bincount(self._labels), unknowns)
         plain = plain_yardstick(recipe, self._labels, self._data)
         # The noise of many statistics together limits how narrow the kernel can usefully be.
-        level = max(_PILOT_TOLERANCE, plain.dimension**0.25)
-        budget = max(int(_PILOT_SHARE * self._budget), 1)
-        seconds = self._options.max_time and self._options.max_time * _PILOT_SHARE
-        began, plan = time.monotonic(), Plan(level, _PILOT_ESS, budget)
-        targets = self._nearness(plain)
-        samples = run_smc(self._models, targets, plan, Options(max_time=seconds), context)
-        self._spent = [sample.evaluations for sample in samples]
-        self._failed = [sample.failures for sample in samples]
-
-        size = min(_LESSON_SIZE + 8 * plain.dimension + 20 * unknowns, _LARGEST_LESSON, budget)
-        rounds = min(_MOST_ROUNDS, budget // size)
-        if seconds:
-            affordable = max(self._spent) * seconds / max(time.monotonic() - began, 1e-9)
-            if not (rounds := min(rounds, int(affordable / size))):
-                return plain
-        lessons = self._lessons(samples, size)
-        request = [*lessons.values()], recipe, self._labels, self._data, rounds, context
-        yardstick, rounds = learnt_yardstick(*request)
-        for index in lessons:
-            self._spent[index] += rounds * size
-        return yardstick
+        targets, level = self._nearness(plain, {}), max(_PILOT_TOLERANCE, plain.dimension**0.25)
+        # A few cells do not show their own noise, so the first pilot favours quiet parameters.
+        pilots = _PILOTS_FOR_FEW_CELLS if has_few_cells(np.bincount(self._labels)) else 1
+        budget = max(int(_PILOT_SHARE * self._budget / pilots), 1)
+        seconds = self._options.max_time and self._options.max_time * _PILOT_SHARE / pilots
+        size = min(_LESSON_SIZE + 8 * plain.dimension + 20 * unknowns, _LARGEST_LESSON)
+        size = max(min(size, budget // 2), 1)
+        for number in range(pilots):
+            context = replace(self._context.child("pilot", number), progress=self._pilot_progress)
+            began, plan = time.monotonic(), Plan(level, _PILOT_ESS, budget)
+            samples = run_smc(self._models, targets, plan, Options(max_time=seconds), context)
+            self._spent += [sample.evaluations for sample in samples]
+            self._failed += [sample.failures for sample in samples]
+            affordable: float = budget
+            if seconds:
+                pace = max(s.evaluations for s in samples) / max(time.monotonic() - began, 1e-9)
+                affordable = min(budget, pace * seconds)
+            if (rounds := min(_MOST_ROUNDS, int(affordable / size))) < 2:
+                break
+            lessons = self._lessons(samples, size)
+            request = [*lessons.values()], recipe, self._labels, self._data, rounds, context
+            yardstick, trends, rounds = learnt_yardstick(*request)
+            self._spent[list(lessons)] += rounds * size
+            targets = self._nearness(yardstick, dict(zip(lessons, trends, strict=False)))
+            level = _PILOT_TOLERANCE
+        return targets, samples
 
     def _lessons(self, samples: Sequence[Sample], size: int) -> dict[int, Lesson]:
         """By the index of each model that is still in the running."""

@@ -13,6 +13,8 @@ from crnlang.observations import Observations
 _MOST_PAIRED = 16  # Observables; with more, their products are left out.
 _FEW_CELLS = 8  # In a typical block: too few to show more than a mean and a spread.
 _FEW_SUMMARIES = 8  # So few that more cost little.
+_CELLS_FOR_A_TAIL = 50  # In a typical block.
+_TAIL_START = 1.5  # Standard deviations above the mean.
 _RIDGE = 1e-3  # Of one cell's variance, so that nearly equal features add no wild direction.
 
 
@@ -38,24 +40,29 @@ class Cells:
         return np.cumsum(self.counts) - self.counts
 
 
+def has_few_cells(counts: Ints) -> bool:
+    return bool(np.median(counts) < _FEW_CELLS)
+
+
 @dataclass(frozen=True)
 class Recipe:
     """Which features a cell has, beyond its standardised scores themselves.
 
-    Moments stop at the third: a fit to higher ones misjudges the outliers of real data.
+    Moments stop at the third: the noise of higher ones changes too much with the parameters.
     """
 
     rooted: Bools  # The square root evens out the noise of amounts, but distorts signed values.
     products: tuple[tuple[int, ...], ...]  # Each extends an earlier one by one observable.
-    bumps: bool  # Two more for each observable, which see the middle of its law.
+    bumps: bool = False  # Two more for each observable, which see the middle of its law.
+    tails: bool = False  # One more for each, which sees its largest values. These come first.
 
     @staticmethod
     def choose(data: Observations, counts: Ints, unknowns: int) -> "Recipe":
         """`counts` are the cells in each block."""
         observables, rooted = len(data.names), np.nanmin(data.values, axis=0, initial=0) >= 0
         own = range(observables)
-        if np.median(counts) < _FEW_CELLS:
-            return Recipe(rooted, tuple((i, i) for i in own), bumps=False)
+        if has_few_cells(counts):
+            return Recipe(rooted, tuple((i, i) for i in own))
         mixed = 3 if observables <= 2 else 2 if observables <= _MOST_PAIRED else 1
         products = tuple(
             product
@@ -66,8 +73,8 @@ class Recipe:
                 else ((i,) * degree for i in own)
             )
         )
-        bumps = len(counts) * (observables + len(products)) < max(unknowns, _FEW_SUMMARIES)
-        return Recipe(rooted, products, bumps)
+        few = len(counts) * (observables + len(products)) < max(unknowns, _FEW_SUMMARIES)
+        return Recipe(rooted, products, few, few and bool(np.median(counts) >= _CELLS_FOR_A_TAIL))
 
 
 @dataclass(frozen=True)
@@ -95,18 +102,15 @@ class Basis:
 
     def features(self, values: Floats, cells: Cells) -> Iterator[Floats]:
         """Each as (replicate, row)."""
-        known: dict[tuple[int, ...], Floats] = {}
-        for index in range(values.shape[-1]):
-            own = values[..., index]
-            score = (_roots(own) if self.recipe.rooted[index] else own) - self.centres[
-                cells.blocks, index
-            ]
-            score *= cells.present[:, index] / self.spreads[cells.blocks, index]
+        scores = [self._scores(values, cells, index) for index in range(values.shape[-1])]
+        if self.recipe.tails:
+            yield from (np.maximum(score - _TAIL_START, 0) ** 2 for score in scores)
+        for score in scores:
             yield score
-            known[index,] = score
             if self.recipe.bumps:
                 yield (bump := 1 / (1 + score**2))
                 yield score * bump
+        known: dict[tuple[int, ...], Floats] = {(i,): score for i, score in enumerate(scores)}
         for product in self.recipe.products:
             feature = known[product[:-1]] * known[product[-1:]]
             if len(product) == 2:
@@ -125,6 +129,16 @@ class Basis:
     def table(self, values: Floats, cells: Cells) -> Floats:
         """(replicate, row, feature)"""
         return np.stack(list(self.features(values, cells)), axis=-1)
+
+    def typical_tails(self, table: Floats, cells: Cells, sizes: Ints) -> Floats:
+        """(block, tail): from `table`, the mean sum over `sizes` cells in each block."""
+        tails = table[..., : self.centres.shape[1] * self.recipe.tails].mean(axis=0)
+        return np.add.reduceat(tails, cells.starts) * (sizes / cells.counts)[:, None]
+
+    def _scores(self, values: Floats, cells: Cells, index: int) -> Floats:
+        own = _roots(values[..., index]) if self.recipe.rooted[index] else values[..., index]
+        weights = cells.present[:, index] / self.spreads[cells.blocks, index]
+        return (own - self.centres[cells.blocks, index]) * weights
 
 
 def _roots(values: Floats) -> Floats:
