@@ -47,7 +47,7 @@ class ConvergedRelaxation:
     def __init__(
         self, laws: Laws, queries: Sequence[Query], statistics: Statistics, error: float
     ) -> None:
-        self._laws, self._statistics, self._error = laws, statistics, error
+        self.laws, self._statistics, self._error = laws, statistics, error
         # All other outcomes have 1 minus the listed ones' probability, so they fold into an offset.
         sizes = [len(query.outcomes) for query in queries]
         others = np.cumsum(sizes) + np.arange(len(sizes))
@@ -55,10 +55,13 @@ class ConvergedRelaxation:
         self._features = listed - np.repeat(statistics.features[others], sizes, axis=0)
         self._offset = statistics.features[others].sum(axis=0)
 
+    def points(self, constants: Floats, workers: int) -> Floats:
+        """(particle, statistic), of each one's law."""
+        laws = self.laws.probabilities(constants, self._error, workers)
+        return np.asarray(laws @ self._features + self._offset)
+
     def nearest(self, constants: Floats, targets: Targets, ceiling: float, workers: int) -> Nearest:
-        points = self._laws.probabilities(constants, self._error, workers) @ self._features
-        points += self._offset
-        statistics = self._statistics
+        points, statistics = self.points(constants, workers), self._statistics
         distances = np.zeros((len(points), statistics.block_count, targets.count))
         pool, summed = targets.pool.T.copy(), statistics.norm == "sum"
         point_distances(points, pool, targets.firsts, statistics.blocks, summed, distances)

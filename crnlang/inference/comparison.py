@@ -38,6 +38,10 @@ class Resampling:
     features: Floats
     jitter: Floats | None = None  # (n, statistic): normal noise, where the data has no spread.
 
+    @property
+    def mean(self) -> Floats:
+        return self.concentrations / self.concentrations.sum() @ self.features
+
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         result = np.empty((count, self.features.shape[1]))
         for batch in slices(count, max(1, 2**20 // len(self.features))):

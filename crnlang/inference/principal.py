@@ -12,6 +12,7 @@ from crnlang.backends.cme.protocols import Query
 from crnlang.backends.cme.statistics import Statistics
 from crnlang.inference.comparison import Comparison, Resampling, with_total
 
+GUARDS = 2  # The last statistics, on lost mass and on the total, are the same for every cell.
 _LEAST_SPREAD = 0.2  # In standard errors: a statistic that the particles barely move says little.
 _MOST_STATISTICS = 12
 _LEAST_VARIANCE = 0.25
@@ -44,17 +45,16 @@ def principal_comparison(queries: list[Query], laws: Floats, weights: Floats) ->
 def _resampling(counts: Floats, features: Floats) -> Resampling:
     """A Dirichlet over all cells, stretched so that its covariance is the model's.
 
-    The data's own covariance is too noisy where cells are few or the tail is heavy. The last two
-    features, the guards on mass, are the same for every cell.
+    The data's own covariance is too noisy where cells are few or the tail is heavy.
     """
     size = counts.sum()
-    gaps = (features - counts @ features / size)[:, :-2]
+    gaps = (features - counts @ features / size)[:, :-GUARDS]
     variances, axes = np.linalg.eigh((gaps.T * counts) @ gaps / (size * (size + 1)))
     stretchable = np.maximum(variances, _LEAST_VARIANCE)
     stretched = features.copy()
-    stretched[:, :-2] += gaps @ (axes / np.sqrt(stretchable)) @ axes.T - gaps
+    stretched[:, :-GUARDS] += gaps @ (axes / np.sqrt(stretchable)) @ axes.T - gaps
     jitter = np.sqrt(1 - variances / stretchable)[:, None] * axes.T
-    return Resampling(counts, stretched, np.pad(jitter, ((0, 0), (0, 2))))
+    return Resampling(counts, stretched, np.pad(jitter, ((0, 0), (0, GUARDS))))
 
 
 def _leading_functions(logs: Floats, typical: Floats, sizes: Ints, cells: Floats) -> Floats:

@@ -1,12 +1,12 @@
 """`--method sfabc`: simulation-free approximate Bayesian computation.
 
 A particle is accepted if some solution of its master equation's relaxation lies within the
-tolerance of a Dirichlet resampling of the data. One solve can face many resamplings, so the share
-of them that accept it stands in for a single yes or no: the same posterior, with less noise.
+tolerance of a Dirichlet resampling of the data. The chance of that, over many resamplings, stands
+in for a single yes or no: the same posterior, with less noise.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -14,13 +14,14 @@ import numpy as np
 from crnlang.arrays import Floats
 from crnlang.backends.cme.compile import compile_laws
 from crnlang.backends.cme.protocols import Query
-from crnlang.backends.cme.relaxations import compile_relaxation
-from crnlang.backends.cme.statistics import Refinement, Relaxation, Targets
+from crnlang.backends.cme.relaxations import compile_relaxation, converged_relaxation
+from crnlang.backends.cme.statistics import Refinement
 from crnlang.inference.comparison import Comparison, compare_laws
 from crnlang.inference.conditions import conditions_of, for_model
 from crnlang.inference.exact import sample_each
+from crnlang.inference.feasibility import Feasibility, NormalFeasibility
 from crnlang.inference.likelihood import likelihood_for, solver_error
-from crnlang.inference.population import normalised
+from crnlang.inference.population import Target, normalised
 from crnlang.inference.predictive import with_predictive
 from crnlang.inference.protocols import Context, Options
 from crnlang.inference.sampling import Sample
@@ -51,23 +52,19 @@ def fit(
     pilot = _Pilot(models, data, options.max_time, context.child("pilot"))
     distance = load_plugin("distance", options.distance)()
     comparison = compare_laws(distance, conditions_of(tuple(models), data), pilot)
-    rng = context.stream.child("resampling").generator()
-    pool = np.hstack([block.draw(_POOL_SIZE, rng) for block in comparison.resamplings])
-    count = 1 if options.relaxation == "lp" else _RESAMPLINGS[comparison.statistics.norm]
-    targets = []
-    for index, model in enumerate(models):
-        refinement = Refinement(
-            pilot.error, partial(pilot.constants, index), options.mesh, options.rho
-        )
-        queries = for_model(model, comparison.queries)
-        relaxation = compile_relaxation(
-            model, queries, comparison.statistics, options.relaxation, refinement
-        )
-        targets.append(
-            Feasibility(model, relaxation, pool, comparison.statistics.block_count, count)
-        )
-    plan = _plan(comparison, pool, options)
     adapts = options.sampler == "smc" and options.kernel == "fitted" and not options.tolerance
+    targets: Sequence[Target]
+    if comparison.local and adapts and options.relaxation == "tight":
+        targets = [_normal_target(model, comparison, pilot.error) for model in models]
+        plan = _plan(comparison, options)
+    else:
+        rng = context.stream.child("resampling").generator()
+        pool = np.hstack([block.draw(_POOL_SIZE, rng) for block in comparison.resamplings])
+        targets = [
+            _counting_target(model, comparison, pool, pilot.refinement(index, options), options)
+            for index, model in enumerate(models)
+        ]
+        plan = _plan(comparison, options, pool.std(axis=0))
     if comparison.local and adapts:
         plan = replace(plan, first_level=pilot.tolerance(targets), guides=pilot.samples)
     try:
@@ -86,39 +83,26 @@ def fit(
     ]
 
 
-@dataclass(frozen=True)
-class Feasibility:
-    """Scores are the distances, by block and resampling, and then a solution's statistics."""
-
-    model: Model
-    relaxation: Relaxation
-    pool: Floats
-    blocks: int
-    count: int
-
-    def score(self, particles: Floats, stream: Stream, ceiling: float, workers: int) -> Floats:
-        firsts = stream.generator().integers(len(self.pool) - self.count, size=len(particles))
-        constants = constants_for(self.model, particles)
-        nearest = self.relaxation.nearest(
-            constants, Targets(self.pool, firsts, self.count), ceiling, workers
-        )
-        scores = np.hstack([nearest.distances.reshape(len(particles), -1), nearest.statistics])
-        scores[np.isnan(scores).any(axis=1)] = np.nan
-        return scores
-
-    def log_weights(self, scores: Floats, level: float) -> Floats:
-        # Blocks are resampled independently, so their shares multiply.
-        accepted = (scores[:, : self.blocks * self.count] <= level).reshape(
-            -1, self.blocks, self.count
-        )
-        with np.errstate(divide="ignore"):
-            return np.asarray(np.log(np.count_nonzero(accepted, axis=2) / self.count).sum(axis=1))
+def _normal_target(model: Model, comparison: Comparison, error: float) -> Target:
+    queries = for_model(model, comparison.queries)
+    relaxation = converged_relaxation(model, queries, comparison.statistics, error)
+    return NormalFeasibility(model, relaxation, comparison.resamplings[0].mean)
 
 
-def _plan(comparison: Comparison, pool: Floats, options: Options) -> Plan:
+def _counting_target(
+    model: Model, comparison: Comparison, pool: Floats, refinement: Refinement, options: Options
+) -> Target:
+    queries, statistics = for_model(model, comparison.queries), comparison.statistics
+    relaxation = compile_relaxation(model, queries, statistics, options.relaxation, refinement)
+    count = 1 if options.relaxation == "lp" else _RESAMPLINGS[statistics.norm]
+    return Feasibility(model, relaxation, pool, statistics.block_count, count)
+
+
+def _plan(comparison: Comparison, options: Options, errors: Floats | None = None) -> Plan:
     statistics, unit, ess = comparison.statistics, 1.0, float(options.draws)
-    if statistics.norm == "sum":  # Even the true law lies about 1.2 summed errors from a resample.
-        unit = 2 * float(statistics.block_distances(pool.std(axis=0)).max())
+    if errors is not None and statistics.norm == "sum":
+        # Even the true law lies about 1.2 summed errors from a resample.
+        unit = 2 * float(statistics.block_distances(errors).max())
     elif options.relaxation == "lp":  # Its one resampling seldom lands within a narrow tolerance.
         unit = _LP_TOLERANCE_FACTOR
     if options.relaxation == "lp":
@@ -172,12 +156,15 @@ class _Pilot:
     def constants(self, index: int) -> Floats:
         return constants_for(self._models[index], self._draws(index))
 
-    def tolerance(self, targets: Sequence[Feasibility]) -> float:
+    def refinement(self, index: int, options: Options) -> Refinement:
+        return Refinement(self.error, partial(self.constants, index), options.mesh, options.rho)
+
+    def tolerance(self, targets: Sequence[Target]) -> float:
         """One that accepts much of the best model's pilot, however poorly that model fits."""
         best = int(np.argmax([sample.log_total for sample in self.samples]))
         stream, target = self._context.stream.child("tolerance"), targets[best]
         scores = target.score(self._draws(best), stream, np.inf, self._context.workers)
-        return float(np.nanquantile(scores[:, : target.count], _FIRST_ACCEPTANCE))
+        return float(np.nanquantile(scores[:, 0], _FIRST_ACCEPTANCE))
 
     def laws(self, queries: list[Query]) -> tuple[Floats, Floats]:
         laws, supports = [], []

@@ -29,8 +29,7 @@ def log_volumes(
     alike, which scales every V by one factor where the density is log-linear, as it is over a
     region that small.
     """
-    features = resampling.features
-    middle = normalised(np.log(resampling.concentrations)) @ features
+    features, middle = resampling.features, resampling.mean
 
     def distance_to_data(statistics: Floats) -> Floats:
         gaps = np.abs(statistics - middle)
