@@ -4,7 +4,10 @@ With feedback, a mode can lie behind a valley so deep that no flux at a cap betr
 that start very high and follow their drift come to rest in that mode, short of the caps.
 """
 
+import itertools
+import math
 from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
 
@@ -20,6 +23,9 @@ _MOST_GROWTH = 1e4  # Of the time step.
 _CALM_STEPS = 9  # In which nothing moves, though the time step grows by 20 decades or more.
 _MOST_STEPS = 400
 _NUDGE = 1e-6
+_MOST_TERMS = 20_000  # Of the determinant that can rule feedback out.
+
+_Influence = tuple[int, int, int]  # A reaction, a species, and the sign of its effect on the flux.
 
 
 class Descent:
@@ -27,7 +33,7 @@ class Descent:
 
     def __init__(self, chain: Chain, start: Ints, caps: Ints, capped: Bools) -> None:
         self._chain, self._caps, self._capped = chain, caps[:, None], capped[:, None]
-        self._starts = start + FARTHEST * _directions(chain.changes, capped)
+        self._start, self._verdicts = start, dict[tuple[_Influence, ...], bool]()
         self._free = _independent_columns(chain.changes)
         self._changes = chain.changes[:, self._free].T.astype(np.float64)
         # (species, free species): how conservation laws make the others follow.
@@ -39,6 +45,11 @@ class Descent:
 
     def beyond(self, constants: Mapping[str, Floats], particles: int) -> Bools:
         """(particle, species): whether a mode lies past that cap. `constants` are (particle,)."""
+        influences = self._influences(constants)
+        if influences not in self._verdicts:
+            self._verdicts[influences] = self._has_positive_feedback(influences)
+        if not self._verdicts[influences]:
+            return np.zeros((particles, len(self._caps)), dtype=np.bool_)
         owners = np.tile(np.arange(particles), len(self._starts))
         starts = np.repeat(self._starts, particles, axis=0).T
         with np.errstate(all="ignore"):
@@ -47,6 +58,40 @@ class Descent:
         # A species whose rates are all zero stays wherever it is put, and could never get there.
         outside &= ~(outside & (ends == starts)).any(axis=0)
         return np.asarray(outside.reshape(len(starts), -1, particles).any(axis=1).T)
+
+    @cached_property
+    def _starts(self) -> Floats:
+        return self._start + FARTHEST * _directions(self._chain.changes, self._capped[:, 0])
+
+    def _influences(self, constants: Mapping[str, Floats]) -> tuple[_Influence, ...]:
+        """Those of reactants, and those that any particle's rates show over a ladder of amounts."""
+        chain, ladder = self._chain, np.append(0, np.geomspace(1, FARTHEST, 27))[:, None, None]
+        found = {(reaction, species, 1) for reaction, species in np.argwhere(chain.needs).tolist()}
+        for index, reaction in enumerate(chain.reactions):
+            named = [name for name in chain.species if name in names_in(reaction.rate)]
+            for name in named:
+                others = dict.fromkeys(named, np.array([0.5, 30.0, 1e3, 1e6])[:, None])
+                rates = evaluate(reaction.rate, {**constants, **others, name: ladder})
+                with np.errstate(invalid="ignore"):
+                    changes = np.diff(rates, axis=0)
+                signs = (sign for sign in (1, -1) if (sign * changes > 0).any())
+                found |= {(index, chain.species.index(name), sign) for sign in signs}
+        return tuple(sorted(found))
+
+    def _has_positive_feedback(self, influences: tuple[_Influence, ...]) -> bool:
+        """False if the Jacobian's determinant keeps its sign, however strong each influence is.
+
+        There is then one fixed point at most (Craciun and Feinberg 2005). Each term of the
+        determinant belongs to as many influences as there are free species.
+        """
+        size = len(self._changes)
+        if not 0 < math.comb(len(influences), size) <= _MOST_TERMS:
+            return True
+        reactions, species, signs = np.array(influences).T
+        terms = np.array(list(itertools.combinations(range(len(influences)), size)))
+        effects = np.linalg.det(-self._changes.T[reactions][terms])
+        causes = np.linalg.det((signs[:, None] * self._link[species])[terms])
+        return bool((effects * causes < -1e-9).any())
 
     def _descend(self, starts: Floats, constants: Mapping[str, Floats]) -> Floats:
         """(species, run): where each run comes to rest, or first lies under all the caps."""
