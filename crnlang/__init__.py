@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from crnlang.model.parsing import parse
     from crnlang.results.fit import Fit
     from crnlang.results.reading import load_fit
+    from crnlang.workflow.checking import check
     from crnlang.workflow.conversion import convert
     from crnlang.workflow.discovery import discover
     from crnlang.workflow.inference import infer
@@ -24,6 +25,7 @@ __all__ = [
     "ModelError",
     "OptionError",
     "RunError",
+    "check",
     "convert",
     "discover",
     "infer",
@@ -37,6 +39,7 @@ __all__ = [
 _HOMES = {
     "Fit": "results.fit",
     "Model": "model.network",
+    "check": "workflow.checking",
     "convert": "workflow.conversion",
     "discover": "workflow.discovery",
     "infer": "workflow.inference",

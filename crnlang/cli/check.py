@@ -20,10 +20,6 @@ def check(
     Example:
       crnlang check telegraph.crn
     """
-    from crnlang.workflow.checking import describe
-    from crnlang.workflow.loading import load
-    from crnlang.workflow.settings import with_settings
+    from crnlang.workflow import checking
 
-    loaded = load(model, index=parse_index(index))
-    for line in describe(*with_settings([loaded], parse_set(set_), engine)):
-        print(line)
+    print(checking.check(model, set=parse_set(set_), index=parse_index(index), engine=engine))

@@ -9,7 +9,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, combinations, product
 
 from crnlang.errors import Span
 from crnlang.model import expressions as ex
@@ -61,23 +60,25 @@ class Interference:
     def __init__(self, events: Sequence[Event], variables: set[str]) -> None:
         """`events` are in the order in which they run. `variables` are what can change."""
         self._events = events
-        self._variables = variables | {"t"}
+        self._variables = variables
         self._watchers: dict[str, list[Event]] = defaultdict(list)
+        self._users: dict[str, dict[float | None, list[Event]]] = defaultdict(dict)  # By moment.
         for event in events:
             for name in event.watched:
                 self._watchers[name].append(event)
+            for name in event.watched | event.read | event.written:
+                self._users[name].setdefault(event.moment, []).append(event)
+
+    def related(self) -> Iterator[tuple[Event, Event]]:
+        """Each pair whose order could matter, in that order. The others need not be looked at."""
+        position = {event: number for number, event in enumerate(self._events)}
+        for event in self._events:
+            for other in sorted(self._reached(event) - {event}, key=position.__getitem__):
+                yield (event, other) if position[event] < position[other] else (other, event)
 
     def simultaneous(self) -> Iterator[tuple[Event, Event]]:
-        """The pairs that may be triggered together, each in its order."""
-        position = {event: number for number, event in enumerate(self._events)}
-        by_moment: dict[float | None, list[Event]] = defaultdict(list)
-        for event in self._events:
-            by_moment[event.moment].append(event)
-        for moment, together in by_moment.items():
-            loose = () if moment is None else by_moment.get(None, ())
-            for a, b in chain(combinations(together, 2), product(together, loose)):
-                if self._may_coincide(a, b):
-                    yield (a, b) if position[a] < position[b] else (b, a)
+        """Those of the related pairs that may be triggered together."""
+        return (pair for pair in self.related() if self._may_coincide(*pair))
 
     def is_entangled(self, first: Event, second: Event) -> bool:
         """Whether the conditions must be looked at between the two."""
@@ -90,13 +91,23 @@ class Interference:
 
     def commute(self, first: Event, second: Event) -> bool:
         """Whether either order gives the same, even if another event brings them together."""
-        if None not in (first.moment, second.moment) and first.moment != second.moment:
-            return True
         affected = self._affects(first, second) or self._affects(second, first)
         return not affected and first.written.isdisjoint(second.written)
 
     def set_off_by(self, event: Event) -> set[Event]:
         return {other for name in event.written for other in self._watchers.get(name, ())}
+
+    def _reached(self, event: Event) -> set[Event]:
+        following = self.set_off_by(event)
+        if any(not math.isnan(other.priority) for other in following - {event}):
+            moments = (event.moment, None)
+            return {e for e in self._events if event.moment is None or e.moment in moments}
+        reached: set[Event] = set()
+        for name in event.written.union(*(other.watched | other.read for other in following)):
+            users = self._users[name] if name in self._variables else {}
+            for moment in users if event.moment is None else (event.moment, None):
+                reached.update(users.get(moment, ()))
+        return reached
 
     def _affects(self, first: Event, second: Event) -> bool:
         seen = not first.written.isdisjoint(second.read | second.watched)
@@ -123,7 +134,8 @@ class Interference:
         if not (rising.threshold and falling.threshold):
             return False
         (low, x), (y, high) = rising.threshold, falling.threshold
-        return x == y and self._variables.isdisjoint(names_in(low) | names_in(high))
+        bounds = names_in(low) | names_in(high)
+        return x == y and "t" not in bounds and self._variables.isdisjoint(bounds)
 
 
 def reads_too_late(first: Event, second: Event) -> bool:

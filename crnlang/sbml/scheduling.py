@@ -8,7 +8,6 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import combinations
 
 import sympy
 
@@ -33,7 +32,7 @@ class Scheduler:
     def schedule(self, events: Sequence[Event]) -> list[Scheduled]:
         events = by_priority(self._merged(events))
         interference = Interference(events, self._variables)
-        _refuse_random_order(events, interference)
+        _refuse_random_order(interference)
         late_readers = set()
         for first, second in interference.simultaneous():
             too_late = reads_too_late(first, second)
@@ -146,20 +145,15 @@ def by_priority(events: Sequence[Event]) -> list[Event]:
     return sorted(events, key=lambda e: math.inf if math.isnan(e.priority) else -e.priority)
 
 
-def _refuse_random_order(events: Sequence[Event], interference: Interference) -> None:
-    ties: dict[float, list[Event]] = defaultdict(list)
-    for event in events:
-        if not math.isnan(event.priority):
-            ties[event.priority].append(event)
-    for tie in ties.values():
-        for first, second in combinations(tie, 2):
-            if not interference.commute(first, second):
-                raise UnsupportedError(
-                    f"crnlang does not support events of equal priority, such as `{first.name}` "
-                    f"and `{second.name}`, which SBML runs in random order",
-                    second.span,
-                    "give them different priorities",
-                )
+def _refuse_random_order(interference: Interference) -> None:
+    for first, second in interference.related():
+        if first.priority == second.priority and not interference.commute(first, second):
+            raise UnsupportedError(
+                f"crnlang does not support events of equal priority, such as `{first.name}` and "
+                f"`{second.name}`, which SBML runs in random order",
+                second.span,
+                "give them different priorities",
+            )
 
 
 def _set(name: str, value: Value, source: Event | Definition) -> Definition:

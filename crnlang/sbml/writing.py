@@ -68,6 +68,8 @@ def left_out(model: ir.Model) -> Iterator[str]:
 
 
 def _order_may_differ(model: ir.Model) -> bool:
+    if all(isinstance(event, ir.TimedEvent) for event in model.events):
+        return False
     events = [
         Event("", _trigger(e), e.assignments, None, isinstance(e, ir.TimedEvent), priority=-number)
         for number, e in enumerate(model.events)

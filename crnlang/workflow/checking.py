@@ -1,21 +1,43 @@
 """The account of a model that `crnlang check` prints."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from os import PathLike
 
 from crnlang.errors import CrnlangError, Span
+from crnlang.inference.protocols import Options
 from crnlang.model.algebra import Algebra, as_expression
+from crnlang.model.conservation import Weights, conservation_laws
+from crnlang.model.families import IndexOption
 from crnlang.model.network import Input, Model, Parameter
-from crnlang.model.printing import Printer, name_text, number_text, scheme_text, sum_text
-from crnlang.model.structure import conservation_laws, is_stationary
+from crnlang.model.printing import (
+    WIDEST_COLUMN,
+    Printer,
+    name_text,
+    number_text,
+    scheme_text,
+    sum_text,
+)
+from crnlang.model.priors import build_prior
+from crnlang.model.structure import is_stationary
 from crnlang.plugins import installed, load_plugin
-
-_WIDEST_COLUMN = 40
+from crnlang.workflow.loading import model_from
+from crnlang.workflow.settings import with_settings
 
 Row = tuple[str, str]
 
 
-def describe(model: Model) -> Iterator[str]:
-    """Line by line, so that the network is shown before the methods, which are slow to import."""
+def check(
+    model: Model | str | PathLike[str],
+    *,
+    set: Mapping[str, float] | None = None,
+    index: IndexOption | None = None,
+    engine: str | None = None,
+) -> str:
+    """The model's species, reactions and conservation laws, and the methods that apply, as text."""
+    return "\n".join(_paragraphs(*with_settings([model_from(model, index)], set, engine)))
+
+
+def _paragraphs(model: Model) -> Iterator[str]:
     printer = Printer(model.lets, model.species_names)
     yield f"{model.name}: {_headline(model)}"
     yield from _table(
@@ -29,8 +51,11 @@ def describe(model: Model) -> Iterator[str]:
         "Reactions", [(scheme_text(r), f"@ {printer.rate(r)}") for r in model.reactions]
     )
     yield from _table("Events", [(printer.event(event), "") for event in model.events])
-    laws = list(_conserved(model, printer))
-    yield from _table("Conservation laws", laws) if laws else ("", "Conservation laws: none")
+    if laws := conservation_laws(model):
+        yield from _table("Conservation laws", list(_conserved(laws, model, printer)))
+    else:
+        reason = "not listed, as the network is too large and entangled" if laws is None else "none"
+        yield f"\nConservation laws: {reason}"
     yield from _table(
         "Observables",
         [
@@ -58,15 +83,13 @@ def _headline(model: Model) -> str:
 
 def _table(title: str, rows: Sequence[Row]) -> Iterator[str]:
     if rows:
-        width = min(_WIDEST_COLUMN, max(len(left) for left, _ in rows))
+        width = min(WIDEST_COLUMN, max(len(left) for left, _ in rows))
         yield "\n".join([f"\n{title}", *(f"  {a:{width}}  {b}".rstrip() for a, b in rows)])
 
 
 def _parameter(parameter: Parameter, printer: Printer) -> str:
     parts = [] if parameter.value is None else [f"= {number_text(parameter.value)}"]
     if parameter.prior:
-        from crnlang.model.priors import build_prior
-
         parts.append(f"~ {printer.law(parameter.prior)}")
         if smallest := getattr(build_prior(parameter.prior), "smallest", None):
             parts.append(f"(smallest = {smallest:g})")
@@ -79,12 +102,12 @@ def _input(given: Input, printer: Printer) -> str:
     return "from the data" if given.value is None else f"= {number_text(given.value)}"
 
 
-def _conserved(model: Model, printer: Printer) -> Iterator[Row]:
+def _conserved(laws: Sequence[Weights], model: Model, printer: Printer) -> Iterator[Row]:
     algebra = Algebra()
     initial = {s.name: algebra.take(s.initial) for s in model.species}
     reset = {assignment.name for event in model.events for assignment in event.assignments}
     reset.update(model.division.species if model.division else ())
-    for law in conservation_laws(model):
+    for law in laws:
         if reset.isdisjoint(law):
             total = algebra.add(*(algebra.multiply(law[name], initial[name]) for name in law))
             yield sum_text(law), f"= {printer.text(as_expression(total))}"
@@ -96,8 +119,6 @@ def _conserved(model: Model, printer: Printer) -> Iterator[Row]:
 
 
 def _verdict(name: str, model: Model) -> str:
-    from crnlang.inference.protocols import Options
-
     try:
         load_plugin("method", name)().check(model, None, Options())
     except CrnlangError as error:

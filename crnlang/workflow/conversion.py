@@ -10,7 +10,7 @@ from crnlang.model.families import IndexOption
 from crnlang.model.network import Model
 from crnlang.model.printing import to_text
 from crnlang.results.files import write_atomically
-from crnlang.workflow.loading import SBML_SUFFIXES, load
+from crnlang.workflow.loading import SBML_SUFFIXES, model_from
 from crnlang.workflow.settings import real_number, with_settings
 
 SUFFIXES = (".crn", *SBML_SUFFIXES, ".tex", ".dot", ".mps")
@@ -40,12 +40,8 @@ def convert(
         raise OptionError("the format cannot be told from this name", str(output), advice)
     if time is not None and (suffix != ".mps" or real_number(time, "--time") < 0):
         raise OptionError("--time is the time of an .mps file's LP, and is 0 or more")
-    if isinstance(model, Model) and index:
-        raise OptionError(
-            "this model's families are already expanded", help="give `load` the index"
-        )
-    loaded = model if isinstance(model, Model) else load(model, index=index)
-    text, notes = _render(with_settings([loaded], set, engine)[0], suffix, time)
+    [loaded] = with_settings([model_from(model, index)], set, engine)
+    text, notes = _render(loaded, suffix, time)
     content = text.encode()
     if suffix in _SEALS:
         content += _seal(content, suffix)

@@ -25,6 +25,16 @@ def load(path: str | PathLike[str], *, index: IndexOption | None = None) -> Mode
     return from_sbml(_read(path, MAX_SBML_BYTES), name=path.stem, file=str(path))
 
 
+def model_from(model: Model | str | PathLike[str], index: IndexOption | None) -> Model:
+    """What the API's functions take: a model, or the file that holds one."""
+    if not isinstance(model, Model):
+        return load(model, index=index)
+    if index:
+        advice = "give `load` the index"
+        raise OptionError("this model's families are already expanded", help=advice)
+    return model
+
+
 def load_models(
     paths: Iterable[str | PathLike[str]], *, index: IndexOption | None = None
 ) -> list[Model]:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import crnlang
-from crnlang.model import structure
+from crnlang.model import conservation, structure
 from crnlang.model.evaluation import evaluate
 from crnlang.model.expressions import symbol
 
@@ -31,7 +31,7 @@ def test_stoichiometry():
     ],
 )
 def test_conservation_laws_are_the_textbook_ones(text, laws):
-    assert structure.conservation_laws(crnlang.parse(text)) == laws
+    assert conservation.conservation_laws(crnlang.parse(text)) == laws
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -45,10 +45,15 @@ def test_conservation_laws_span_the_left_null_space(seed):
     model = crnlang.parse("\n".join([f"species {', '.join(names)}", *reactions]))
     matrix = structure.stoichiometry(model)
     laws = np.array(
-        [[law.get(name, 0) for name in names] for law in structure.conservation_laws(model)]
+        [[law.get(name, 0) for name in names] for law in conservation.conservation_laws(model)]
     )
     assert not (laws @ matrix).any()
     assert len(laws) == np.linalg.matrix_rank(laws) == len(names) - np.linalg.matrix_rank(matrix)
+
+
+def test_a_network_too_entangled_is_checked_without_its_laws(monkeypatch):
+    monkeypatch.setattr(conservation, "MAX_SPARE_STEPS", -1000)
+    assert "Conservation laws: not listed" in crnlang.check(crnlang.parse(ENZYME))
 
 
 def test_the_graph_tells_reactants_from_modifiers():
