@@ -18,7 +18,7 @@ _loading = threading.RLock()
 
 
 def load_module(source: str, helpers: Sequence[ModuleType] = ()) -> ModuleType:
-    """Import `source` from a file, beside which Numba keeps what is compiled with `cache=True`.
+    """Import `source` from a file, beside which Numba keeps what it compiles.
 
     `helpers` are the modules whose code is compiled into it. Numba does not notice when they
     change, so their text is part of the file's name.

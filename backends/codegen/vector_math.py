@@ -55,14 +55,14 @@ _LOG_2_HIGH, _LOG_2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 def compile_entry(source: str, intrinsic: str) -> int:
     """The address of the code for `intrinsic`, a call to `vectors` on a function in `source`."""
     module = load_module(
-        "from numba import cfunc\n"
-        f"from {vectors.__name__} import SIGNATURE, SINGLE, switched, vectorised\n"
+        "from crnlang.jit import callback\n"
+        f"from {vectors.__name__} import SIGNATURE, SINGLE, repeated, switched, vectorised\n"
         f"from {__name__} import {', '.join(__all__)}\n\n"
         f"{source}\n"
         f"traced = {intrinsic}\n\n"
-        "@cfunc(SIGNATURE, cache=True, error_model='numpy')\n"
         "def entry(first, second):\n"
-        "    return traced(first, second)\n",
+        "    return traced(first, second)\n\n"
+        "entry = callback(entry, SIGNATURE)\n",
         helpers=(vectors, xoroshiro, sys.modules[__name__]),
     )
     return int(module.entry.address)

@@ -122,7 +122,7 @@ def select(condition: Operand, yes: Operand, no: Operand) -> Vector:
 def likely(condition: Vector) -> Vector:
     """The same truth value. A single lane branches on it, so that it need not wait for it.
 
-    A function may call this once, before it stores anything.
+    A function may call this once, before it stores anything, and on one lane only under `repeated`.
     """
     trace = current.get()
     if trace.width > 1:
@@ -179,6 +179,63 @@ class Memory:
         return trace.builder.bitcast(first, trace.type_of(self._element).as_pointer())
 
 
+class _Registers(Memory):
+    """A copy of the slots in use, which LLVM can keep in registers from one step to the next."""
+
+    def __init__(self, address: Any, element: Any, stride: int) -> None:
+        super().__init__(address, element, stride)
+        self._before = current.get().builder.block  # It runs once, before any step.
+        self._copies: dict[int, Any] = {}
+        self._written: dict[int, None] = {}
+
+    def __getitem__(self, slot: int) -> Vector:
+        return Vector(current.get().builder.load(self._copy(slot)))
+
+    def __setitem__(self, slot: int, value: Operand) -> None:
+        self._written[slot] = None
+        current.get().builder.store(lift(value, self._element).value, self._copy(slot))
+
+    def write_back(self) -> None:
+        for slot in self._written:
+            super().__setitem__(slot, self[slot])
+
+    def _copy(self, slot: int) -> Any:
+        builder = current.get().builder
+        if slot not in self._copies:
+            self._copies[slot] = cgutils.alloca_once(builder, self._element)
+            with builder.goto_block(self._before):
+                builder.store(super().__getitem__(slot).value, self._copies[slot])
+        return self._copies[slot]
+
+
+def repeated(function: Callable[[Memory, Memory], Vector], stride: int, most: int) -> Any:
+    """As `vectorised` for one lane, but it goes on while `function` is true, up to `most` times."""
+
+    def emit(builder: Any, arguments: Sequence[Any]) -> Any:
+        trace, left = current.get(), cgutils.alloca_once_value(builder, WORD(most))
+        memories = _Registers(arguments[0], DOUBLE, stride), _Registers(arguments[1], WORD, stride)
+        truth = cgutils.alloca_once(builder, BIT)
+        step, done = builder.append_basic_block(), builder.append_basic_block()
+        builder.branch(step)
+
+        def run_from(block: Any) -> None:
+            builder.position_at_end(block)
+            builder.store(function(*memories).value, truth)
+            builder.store(builder.sub(builder.load(left), WORD(1)), left)
+            more = builder.icmp_signed(">", builder.load(left), WORD(0))
+            builder.cbranch(builder.and_(builder.load(truth), more), step, done)
+
+        run_from(step)
+        if trace.unlikely is not None:
+            run_from(trace.unlikely)
+        builder.position_at_end(done)
+        for memory in memories:
+            memory.write_back()
+        return builder.zext(builder.load(truth), WORD)
+
+    return _traced(emit, 1, DOUBLE)
+
+
 def vectorised(
     function: Callable[[Memory, Memory], Vector | None],
     width: int,
@@ -191,23 +248,12 @@ def vectorised(
     It returns the truth values that `function` returns, as one bit for each lane.
     """
 
-    def run(builder: Any, arguments: Sequence[Any]) -> Any:
+    def emit(builder: Any, arguments: Sequence[Any]) -> Any:
+        _align_stack(builder)
         truth = function(Memory(arguments[0], real, stride), Memory(arguments[1], second, stride))
         if truth is None:
             return WORD(0)
         return builder.zext(builder.bitcast(truth.value, ir.IntType(width)), WORD)
-
-    def emit(builder: Any, arguments: Sequence[Any]) -> Any:
-        _align_stack(builder)
-        result = cgutils.alloca_once_value(builder, run(builder, arguments))
-        if (unlikely := current.get().unlikely) is not None:
-            done = builder.append_basic_block()
-            builder.branch(done)
-            builder.position_at_end(unlikely)
-            builder.store(run(builder, arguments), result)
-            builder.branch(done)
-            builder.position_at_end(done)
-        return builder.load(result)
 
     return _traced(emit, width, real)
 

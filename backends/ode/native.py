@@ -11,7 +11,6 @@ from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
@@ -27,6 +26,7 @@ from numba.extending import (
 from numpy.typing import NDArray
 
 from crnlang.backends.ode.pointers import NUMBA_TYPES
+from crnlang.jit import callback
 
 Struct = TypeVar("Struct")
 
@@ -62,8 +62,7 @@ def define_struct(layout: type) -> tuple[np.dtype[np.void], Callable[[Part], int
 
     @cache
     def compiled(part: Part) -> Any:
-        options = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
-        return numba.cfunc(types.void(struct), cache=True, **options)(part)
+        return callback(part, types.void(struct), _nrt=False)
 
     return record, lambda part: int(compiled(part).address)
 

@@ -183,14 +183,14 @@ def _addresses(*parts: Callable[[Run], None]) -> dict[str, int]:
 def _compile(source: str, wide: bool = False) -> int:
     """The address of the `PARTS` in `source`, for one lane or for all."""
     module = load_module(
-        "from numba import cfunc\n"
+        "from crnlang.jit import callback\n"
         f"from {pointers.__name__} import FORMULA, WIDE_FORMULA, traced\n"
         f"from {vector_math.__name__} import {', '.join(vector_math.__all__)}\n\n"
         f"{source}\n"
         f"inlined = traced(PARTS, wide={wide})\n\n"
-        f"@cfunc({'WIDE_' * wide}FORMULA, cache=True, error_model='numpy')\n"
         "def entry(x, k, t, out):\n"
-        "    inlined(x, k, t, out)\n",
+        "    inlined(x, k, t, out)\n\n"
+        f"entry = callback(entry, {'WIDE_' * wide}FORMULA)\n",
         helpers=(pointers, vectors, vector_math),
     )
     return int(module.entry.address)

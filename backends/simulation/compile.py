@@ -1,19 +1,11 @@
 """From a model to its simulator."""
 
-from dataclasses import replace
-
-from crnlang.backends.simulation.protocols import Engine, Settings, Simulator
-from crnlang.model.network import Dynamics, Model
-
-DYNAMICS: dict[Engine, Dynamics] = {"ssa": "jump", "cle": "langevin", "ode": "ode"}
+from crnlang.backends.simulation.protocols import Settings, Simulator
+from crnlang.model.network import Model
 
 
-def compile_simulator(
-    model: Model, engine: Engine | None = None, settings: Settings | None = None
-) -> Simulator:
-    """`engine` overrides the model's dynamics. Kernels compile when they are first run."""
-    if engine:
-        model = replace(model, dynamics=DYNAMICS[engine])
+def compile_simulator(model: Model, settings: Settings | None = None) -> Simulator:
+    """Kernels compile when they are first run."""
     settings = settings or Settings()
     # Each engine's modules take a while to import, and a run needs only one of them.
     if model.dynamics == "ode":

@@ -1,9 +1,7 @@
 """What the compiled drivers share: a queue of runs, seeds, and the record of failures."""
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-import numba
 import numpy as np
 from numba import types
 from numba.extending import intrinsic, register_jitable
@@ -13,23 +11,24 @@ from crnlang.arrays import Floats, Ints
 from crnlang.backends.codegen.xoroshiro import split_mix
 from crnlang.backends.simulation.legs import Leg
 from crnlang.backends.simulation.slots import WORDS
+from crnlang.jit import Function, kernel
 
-Function = TypeVar("Function", bound=Callable[..., object])
 Number = TypeVar("Number", bound=np.generic)
 
-# Drivers allocate nothing, so they do without reference counts, which would be atomic.
-_OPTIONS = {"error_model": "numpy", "_nrt": False}
 _CLAIMS_PER_WORKER = 64
 _LARGEST_CLAIM = 512
 _CACHE_LINE = 64
 
 
 def driver(function: Function) -> Function:
-    return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    """It allocates nothing, and so does without reference counts, which would be atomic."""
+    return kernel(function, _nrt=False)
 
 
 def helper(function: Function) -> Function:
-    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+    return cast(
+        Function, register_jitable(forceinline=True, error_model="numpy", _nrt=False)(function)
+    )
 
 
 def aligned(shape: tuple[int, ...], kind: type[Number], value: float = 0) -> NDArray[Number]:

@@ -49,6 +49,7 @@ from crnlang.backends.simulation.steps import Program
 WIDTH = 8
 GROUPS = 4  # Independent vectors, so that the processor need not wait for one's results.
 _FEW_RUNS = 2  # Up to here, a step on plain numbers beats one on mostly empty lanes.
+_STEPS_ALONE = 256  # In one call on plain numbers, whose state then stays in registers.
 _LINES_PER_TURN = 500_000_000  # Of generated source: about a tenth of a second.
 
 # Of a lane: its run, the index of its next output, its row of times, and its constants' address.
@@ -77,7 +78,8 @@ class LaneMover:
         workers = min(workers, -(-runs // width))
         groups = min(GROUPS, -(-runs // (workers * width)))
         peek = self._peek if leg.times.shape[1] > 1 and self._program.shown != STATE else 0
-        sweeps = _LINES_PER_TURN // (groups * self._program.source.count("\n")) + 1
+        lines = self._program.source.count("\n") * groups * (_STEPS_ALONE if width == 1 else 1)
+        sweeps = _LINES_PER_TURN // lines + 1
         queue = new_queue(runs, workers)
         turn = partial(
             _turn, leg, self._step(width), peek, self._program.shown, width, sweeps, queue
@@ -87,7 +89,8 @@ class LaneMover:
 
     def _step(self, width: int) -> int:
         if width not in self._steps:
-            intrinsic = f"vectorised(step, {width}, {WIDTH})"
+            alone = f"repeated(step, {WIDTH}, {_STEPS_ALONE})"
+            intrinsic = alone if width == 1 else f"vectorised(step, {width}, {WIDTH})"
             self._steps[width] = compile_entry(self._program.source, intrinsic)
         return self._steps[width]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from crnlang.backends.simulation.legs import Progress, stay_silent
 from crnlang.errors import CrnlangError
 from crnlang.streams import Stream
 
-Engine = Literal["ssa", "cle", "ode"]
 # Builds the error on demand: ABC only counts failures, and explaining one takes time.
 Failure = Callable[[], CrnlangError]
 

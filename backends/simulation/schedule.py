@@ -1,6 +1,10 @@
 """How a model depends on time: where the clock must stop, and what holds between the stops."""
 
+from dataclasses import replace
 from functools import lru_cache
+from itertools import dropwhile
+
+import sympy
 
 from crnlang.model import expressions as ex
 from crnlang.model.expressions import TIME, Expr, names_in, symbol
@@ -14,11 +18,31 @@ JUST_BEFORE_ZERO = -1e-300
 
 
 def triggers_of(model: Model) -> list[TriggeredEvent]:
+    """The events that a kernel fires."""
+    if _shares_instants(model):
+        return [e if isinstance(e, TriggeredEvent) else _as_trigger(e) for e in model.events]
     return [event for event in model.events if isinstance(event, TriggeredEvent)]
 
 
 def timed_events_of(model: Model) -> list[TimedEvent]:
-    return [event for event in model.events if isinstance(event, TimedEvent)]
+    """The events that run between legs."""
+    timed = [event for event in model.events if isinstance(event, TimedEvent)]
+    if _shares_instants(model):  # No trigger fires at the start, so those events stay.
+        return [replace(e, time=ex.If(ex.Less(0, e.time), sympy.oo, e.time)) for e in timed]
+    return timed
+
+
+def _shares_instants(model: Model) -> bool:
+    """Whether an `at` can fall due with a later `when`. The kernel must then run both, in order."""
+    return any(
+        isinstance(later, TriggeredEvent) and later.condition.has(TIME)
+        for later in dropwhile(lambda event: isinstance(event, TriggeredEvent), model.events)
+    )
+
+
+def _as_trigger(event: TimedEvent) -> TriggeredEvent:
+    due = ex.And(ex.Less(0, event.time), ex.LessOrEqual(event.time, TIME))
+    return TriggeredEvent(due, event.assignments, span=event.span)
 
 
 def stops_of(model: Model) -> list[Expr]:

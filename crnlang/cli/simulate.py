@@ -52,30 +52,15 @@ def simulate(
       crnlang simulate telegraph.crn --cells 500 -o cells.csv
       crnlang simulate repressilator.crn --times 0:100:0.5 --track --plot paths.png
     """
-    from crnlang.workflow import simulation
+    from crnlang.workflow.simulation import Request, SimulationWarning, simulate_columns
+    from crnlang.workflow.simulation_files import write_table
 
+    values, labels = parse_set(set_), parse_index(index)
+    request = Request(cells, times, engine, track, species, values, labels, seed, max_events, step)
     with warnings.catch_warnings(record=True) as raised:
-        warnings.simplefilter("always", simulation.SimulationWarning)
-        table = simulation.simulate(
-            model,
-            cells=cells,
-            times=times,
-            engine=engine,
-            track=track,
-            species=species,
-            set=parse_set(set_),
-            index=parse_index(index),
-            seed=seed,
-            workers=workers,
-            max_events=max_events,
-            step=step,
-            output=output,
-            plot=plot,
-            quiet=quiet,
-        )
+        warnings.simplefilter("always", SimulationWarning)
+        columns, _ = simulate_columns(model, request, workers, output, plot, quiet)
     for warning in raised:
         print(f"warning: {warning.message}", file=sys.stderr)
     if output is None:
-        from crnlang.workflow.simulation_files import write_table
-
-        write_table(table, sys.stdout)
+        write_table(columns, sys.stdout)

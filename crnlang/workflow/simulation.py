@@ -2,13 +2,12 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from crnlang.arrays import Floats
 from crnlang.backends.simulation.compile import compile_simulator
@@ -24,7 +23,11 @@ from crnlang.streams import Stream
 from crnlang.workflow import settings as options
 from crnlang.workflow.console import Console
 from crnlang.workflow.loading import load
+from crnlang.workflow.simulation_files import Columns, check_destinations, write_files
 from crnlang.workflow.time_grid import Times, time_grid
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MAX_VALUES = 400_000_000  # Amounts held at once, at eight bytes each.
 DEFAULT_CELLS = 100
@@ -35,6 +38,22 @@ PathArgument = str | PathLike[str]
 
 class SimulationWarning(UserWarning):
     """The simulation finished, but its result may mislead."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options of `simulate` that decide its table."""
+
+    cells: int | None
+    times: Times | None
+    engine: str | None
+    track: bool
+    species: bool
+    set: Mapping[str, float] | None
+    index: IndexOption | None
+    seed: int | None
+    max_events: int | None
+    step: float | None
 
 
 def simulate(
@@ -54,27 +73,43 @@ def simulate(
     output: PathArgument | None = None,
     plot: PathArgument | None = None,
     quiet: bool = True,
-) -> pd.DataFrame:
+) -> "pd.DataFrame":
     """Simulate `cells` cells at each of `times`: a table of `cell`, `time` and the observables.
 
     Cells are independent at each time, as in a snapshot experiment; `track` follows the same cells
     instead. `times` is a number, a list, or text such as `"0:50:1"`. The `cme` engine gives the
     probability of each outcome in place of cells. The seed is kept in the table's `attrs`.
     """
-    model = _prepared(model, index, set, engine, species)
-    grid = _default_times(model) if times is None else time_grid(times)
-    stream, cores = Stream(options.choose_seed(seed)), options.count_workers(workers)
-    settings = _settings(model, max_events, step)
-    count = _count_cells(model, cells, len(grid))
-    if output or plot:
-        from crnlang.workflow.simulation_files import check_destinations
+    import pandas as pd
 
-        check_destinations(output, plot)
+    request = Request(cells, times, engine, track, species, set, index, seed, max_events, step)
+    columns, used_seed = simulate_columns(model, request, workers, output, plot, quiet)
+    table = pd.DataFrame(columns, copy=False)
+    if engine != "cme":
+        table.attrs["seed"] = used_seed
+    return table
+
+
+def simulate_columns(
+    model: Model | PathArgument,
+    request: Request,
+    workers: int | None,
+    output: PathArgument | None,
+    plot: PathArgument | None,
+    quiet: bool,
+) -> tuple[Columns, int]:
+    """The table and the seed. The command stops here, and so never waits to import pandas."""
+    model = _prepared(model, request)
+    grid = _default_times(model) if request.times is None else time_grid(request.times)
+    stream, cores = Stream(options.choose_seed(request.seed)), options.count_workers(workers)
+    settings = _settings(model, request.max_events, request.step)
+    count = _count_cells(model, request.cells, len(grid))
+    check_destinations(output, plot)
     with Console(quiet) as console:
-        if engine == "cme":
-            table = _law_table(model, grid)
+        if request.engine == "cme":
+            columns = _law_columns(model, grid)
         else:
-            asked = grid if track or len(grid) == 1 else np.repeat(grid, count)[:, None]
+            asked = grid if request.track or len(grid) == 1 else np.repeat(grid, count)[:, None]
             runs = compile_simulator(model, settings=settings).run(
                 _constants(model),
                 count if asked.ndim == 1 else len(asked),
@@ -83,34 +118,24 @@ def simulate(
                 cores,
                 progress=partial(console.progress, "Simulating"),
             )
-            table = _cell_table(model, runs, asked, stream)
-            table.attrs["seed"] = stream.seed
+            columns = _cell_columns(model, runs, asked, stream)
             for warning in (*runs.warnings, *_low_counts(model, runs, asked)):
-                warnings.warn(warning, SimulationWarning, stacklevel=2)
-            if seed is None and _is_random(model):
+                warnings.warn(warning, SimulationWarning, stacklevel=3)
+            if request.seed is None and _is_random(model):
                 console.note(f"Seed: {stream.seed}")
-    if output or plot:
-        from crnlang.workflow.simulation_files import write_files
-
-        write_files(model, table, output, plot)
-    return table
+    write_files(model, columns, output, plot)
+    return columns, stream.seed
 
 
-def _prepared(
-    model: Model | PathArgument,
-    index: IndexOption | None,
-    values: Mapping[str, float] | None,
-    engine: str | None,
-    species: bool,
-) -> Model:
+def _prepared(model: Model | PathArgument, request: Request) -> Model:
     if isinstance(model, str | PathLike):
-        model = load(model, index=index)
+        model = load(model, index=request.index)
     elif not isinstance(model, Model):
         raise OptionError(f"`simulate` needs a model or a path, not {type(model).__name__}")
-    elif index:
+    elif request.index:
         raise OptionError("`index` applies when a model is read; give it to `load` or `parse`")
-    (model,) = options.with_settings([model], values, engine)
-    if species:
+    (model,) = options.with_settings([model], request.set, request.engine)
+    if request.species:
         model = replace(model, observables=model.every_species)
     if not model.measured:
         raise ModelError(f"{model.name} has no species and observes nothing")
@@ -164,7 +189,7 @@ def _constants(model: Model) -> Floats:
     return constants_for(model, np.array([[p.value for p in model.fitted]], dtype=np.float64))
 
 
-def _cell_table(model: Model, runs: Runs, times: Floats, stream: Stream) -> pd.DataFrame:
+def _cell_columns(model: Model, runs: Runs, times: Floats, stream: Stream) -> Columns:
     runs.raise_first_failure()
     observed, failures = measure(model, model.measured, runs, times, stream.child("noise"))
     if failures:
@@ -184,10 +209,10 @@ def _cell_table(model: Model, runs: Runs, times: Floats, stream: Stream) -> pd.D
     for given in model.inputs:
         values = np.broadcast_to(runs.constants[given.name][0, :, None], shape)
         _add(columns, given.name, values.flatten())
-    return pd.DataFrame(columns, copy=False)
+    return columns
 
 
-def _law_table(model: Model, times: Floats) -> pd.DataFrame:
+def _law_columns(model: Model, times: Floats) -> Columns:
     from crnlang.backends.cme.whole_law import whole_laws
 
     inputs = {given.name: given.value for given in model.inputs if given.value is not None}
@@ -200,10 +225,10 @@ def _law_table(model: Model, times: Floats) -> pd.DataFrame:
     for observable, values in zip(model.measured, outcomes.T, strict=True):
         _add(columns, observable.name, _as_counts(values))
     columns["probability"] = columns.pop("probability")
-    return pd.DataFrame(columns)
+    return columns
 
 
-def _add(columns: dict[str, Any], name: str, values: Any) -> None:
+def _add(columns: Columns, name: str, values: Any) -> None:
     """A name that is taken, such as `time`, gains an underscore."""
     while name in columns:
         name += "_"

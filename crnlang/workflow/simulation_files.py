@@ -1,19 +1,24 @@
 """The table and the figure that `simulate` writes."""
 
+import csv
 from os import PathLike
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
-import pandas as pd
+import numpy as np
+import orjson
+from numpy.typing import NDArray
 
+from crnlang.backends.threads import slices
 from crnlang.errors import OptionError
 from crnlang.model.network import Model
-from crnlang.results.files import csv_safe, write_atomically
+from crnlang.results.files import write_atomically
 
 FIGURE_SUFFIXES = (".png", ".pdf", ".svg")
 _MODEL_SUFFIXES = (".crn", ".xml", ".sbml")
-_ROWS_PER_WRITE = 50_000
+_VALUES_PER_WRITE = 200_000
 
+Columns = dict[str, NDArray[Any]]
 Destination = str | PathLike[str] | None
 
 
@@ -32,29 +37,37 @@ def check_destinations(output: Destination, plot: Destination) -> None:
         raise OptionError("the table and the figure need a file each", str(plot))
 
 
-def write_files(model: Model, table: pd.DataFrame, output: Destination, plot: Destination) -> None:
+def write_files(model: Model, columns: Columns, output: Destination, plot: Destination) -> None:
     if output:
         separator = "\t" if Path(output).suffix.lower() == ".tsv" else ","
 
         def write(path: Path) -> None:
             with path.open("w", encoding="utf-8", newline="") as file:
-                write_table(table, file, separator)
+                write_table(columns, file, separator)
 
         write_atomically(Path(output), write)
     if plot:
+        import pandas as pd
+
         from crnlang.results.simulation_figure import save_simulation
 
-        shown = len(model.measured)
+        table, shown = pd.DataFrame(columns, copy=False), len(model.measured)
         write_atomically(Path(plot), lambda path: save_simulation(table, shown, model.name, path))
 
 
-def write_table(table: pd.DataFrame, file: TextIO, separator: str = ",") -> None:
-    """Numbers in their shortest exact form. One format call for many rows is faster than pandas."""
-    csv_safe(table.head(0)).to_csv(file, sep=separator, index=False, lineterminator="\n")
-    line = separator.join(["%r"] * table.shape[1]) + "\n"
-    for start in range(0, len(table), _ROWS_PER_WRITE):
-        part = table.iloc[start : start + _ROWS_PER_WRITE]
-        numbers: list[float] = [0] * part.size
-        for place, (_, column) in enumerate(part.items()):
-            numbers[place :: table.shape[1]] = column.tolist()
-        file.write(line * len(part) % tuple(numbers))
+def write_table(columns: Columns, file: TextIO, separator: str = ",") -> None:
+    """The values must be finite."""
+    csv.writer(file, delimiter=separator, lineterminator="\n").writerow(columns)
+    width, length = len(columns), len(columns["time"])
+    line = separator.join(["%s"] * width) + "\n"
+    for rows in slices(length, _VALUES_PER_WRITE // width + 1):
+        fields = [""] * (width * (rows.stop - rows.start))
+        for place, column in enumerate(columns.values()):
+            fields[place::width] = _shortest(column[rows])
+        file.write(line * (rows.stop - rows.start) % tuple(fields))
+
+
+def _shortest(numbers: NDArray[Any]) -> list[str]:
+    """Each in its shortest exact form, several times faster than by `repr` or pandas."""
+    listed = orjson.dumps(np.ascontiguousarray(numbers), option=orjson.OPT_SERIALIZE_NUMPY)
+    return listed[1:-1].decode().split(",")

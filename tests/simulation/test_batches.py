@@ -1,5 +1,7 @@
 """The simulator as inference uses it: many rows at once, failures that stay in their row."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import linalg, stats
@@ -76,7 +78,7 @@ def test_common_noise_makes_cells_smooth_in_the_parameters(step):
 def test_an_unstable_fixed_step_fails_its_row():
     settings = Settings(step=1.0, common_noise=True)
     constants = np.array([[100.0, 0, 1], [100, 50, 1]])
-    runs = compile_simulator(GROWTH, "cle", settings).run(
+    runs = compile_simulator(replace(GROWTH, dynamics="langevin"), settings).run(
         constants, 20, np.array([50.0]), Stream(1)
     )
     assert list(runs.failed) == [False, True]

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
+import crnlang
 from crnlang import ModelError, RunError
 from support.master_equation import random_network
 from support.simulated import follows_counts, follows_joint, has_moments, law_at
@@ -185,3 +186,15 @@ def test_events_that_set_each_other_off_end(simulate):
     text = "species X; at t = 1: X = 1; when X > 0: X = 0; when X < 1: X = 1"
     with pytest.raises(RunError, match="set each other off"):
         simulate(text, times=2, cells=1, max_events=1000)
+
+
+@pytest.mark.filterwarnings("ignore::crnlang.workflow.simulation.SimulationWarning")
+@pytest.mark.parametrize("engine", ["ssa", "cle", "ode"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_at_and_a_when_at_one_instant_run_in_file_order(engine, order):
+    events = ["at t = k: X = X + 1", "when t >= k: X = 2 * X"][::order]
+    model = crnlang.parse("\n".join(["species X", "param k = 5", *events, "at t = 0: X = X + 1"]))
+    after = 4 if order == 1 else 3
+    for track in (True, False):
+        cells = crnlang.simulate(model, times=[0, 4, 5, 6], cells=1, engine=engine, track=track)
+        assert cells["X"].tolist() == [1, 1, after, after]
