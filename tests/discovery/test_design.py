@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 
 import crnlang
+from crnlang.backends.ode.design import Design
 from crnlang.inference.protocols import Context, Options
 from crnlang.inference.sling.design import search_designs
 from crnlang.inference.sling.space import Space
 from crnlang.inference.sling.targets import Budget, Loss, Scores, Target
+from crnlang.model.constants import constants_for
 from crnlang.model.sparse_priors import Sparse
 from crnlang.streams import Stream
 from support import discovery as oracle
@@ -75,6 +77,22 @@ def test_a_hit_that_fails_its_recheck_is_not_listed():
     designs = search_designs(space, quick, scorer(0), Options(), Context(Stream(1)))
     assert (np.abs(designs.particles[:, 0] - 3) < 0.2).all()
     assert space.signs(designs.particles[designs.minimal]).tolist() == [[1, 0]]
+
+
+def test_a_design_whose_output_all_but_vanishes_is_followed_back():
+    """On the way to its steady state, C dips to 1e-29."""
+    model = crnlang.load(files("crnlang.examples") / "adaptation.crn")
+    links = {"_enzyme[A]": (0.6149, 0.6863), "[A,B]": (0.06504, 5.456), "[A,C]": (-2.359, 0.6507)}
+    links |= {"[B,A]": (-2.789, 0.114), "[C,B]": (-2.36, 0.1542), "[C,C]": (0.8852, 0.7609)}
+    links["_signal"] = 0.8189, 5.653
+    row = {p.name: float(p.name[0] == "K") for p in model.fitted}
+    for name, (rate, half) in links.items():
+        row |= {f"k{name}".replace("k_enzyme", "enzyme"): rate, f"K{name}": half}
+    scores = Design(model).evaluate(constants_for(model, np.array([list(row.values())])))
+    sensitivity, precision = oracle.adaptation_response(row)
+    expected = 1 - 1 / (1 + sensitivity**-2) / (1 + 100 * precision**-2)
+    assert scores.goal[0]
+    assert scores.distance[0] == pytest.approx(expected, abs=1e-3)
 
 
 def test_adapting_networks_adapt_under_scipy():

@@ -43,31 +43,44 @@ def library_courses(rates, seed, noise=0.03):
     return pd.concat(tables, ignore_index=True)
 
 
-def gene_snapshot(links, basal, seed, cells=1000):
-    """The gene network at t = 50 by Euler-Maruyama. `links[i, j]` runs from gene i to gene j."""
+DECAY, TRANSLATION, PROTEIN_DECAY, THRESHOLD = 0.0798744, 4.3376521, 0.3977772, 61.470113
+
+
+def gene_snapshot(links, basal, seed, cells=1000, time=50):
+    """The gene network by Euler-Maruyama. `links[i, j]` runs from gene i to gene j."""
     rng, step = np.random.default_rng(seed), 0.05
-    decay, translation, protein_decay, threshold = 0.0798744, 4.3376521, 0.3977772, 61.470113
-    mrna = np.tile(np.asarray(basal) / decay, (cells, 1))
-    protein = mrna * translation / protein_decay
+    mrna = np.tile(np.asarray(basal) / DECAY, (cells, 1))
+    protein = mrna * TRANSLATION / PROTEIN_DECAY
 
     def change(made, lost):
         noise = np.sqrt((abs(made) + abs(lost)) * step) * rng.standard_normal(made.shape)
         return (made - lost) * step + noise
 
-    for _ in range(round(50 / step)):
-        power = (np.maximum(protein, 0) / threshold) ** 10
+    for _ in range(round(time / step)):
+        power = (np.maximum(protein, 0) / THRESHOLD) ** 10
         bound = power / (1 + power)
         made = basal * (1 + bound @ np.maximum(links, 0) + (1 - bound) @ np.maximum(-links, 0))
-        protein = protein + change(translation * mrna, protein_decay * protein)
-        mrna = mrna + change(made, decay * mrna)
+        protein = protein + change(TRANSLATION * mrna, PROTEIN_DECAY * protein)
+        mrna = mrna + change(made, DECAY * mrna)
     return pd.DataFrame(mrna.round(2), columns=[f"m{i + 1}" for i in range(len(basal))])
 
 
-def random_gene_links(genes, count, seed):
-    """`count` links of either sign, between random pairs, with sizes uniform from 2 to 10."""
+def expression_matrix(links, seed, cells):
+    """Steady cells of examples/expression_network.crn, with random centres, scales and dropout."""
+    typical = THRESHOLD * PROTEIN_DECAY / TRANSLATION
+    basal = typical * DECAY / (1 + np.abs(links).sum(axis=0) / 2)
+    mrna = gene_snapshot(links, basal, seed, cells, time=200)
+    rng = np.random.default_rng([seed, 1])
+    centre, scale, detection = rng.uniform([0.5, 0.1, 0.75], [1.2, 0.25, 1], (len(links), 3)).T
+    levels = np.maximum(centre + scale * (mrna - typical) / np.sqrt(typical), 0)
+    return levels * (rng.random(levels.shape) < detection)
+
+
+def random_gene_links(genes, count, seed, least=2):
+    """`count` links of either sign, between random pairs, with sizes uniform from `least` to 10."""
     rng, links = np.random.default_rng(seed), np.zeros((genes, genes))
     chosen = rng.choice(np.flatnonzero(~np.eye(genes, dtype=bool)), count, replace=False)
-    links.flat[chosen] = rng.uniform(2, 10, count) * rng.choice([-1, 1], count)
+    links.flat[chosen] = rng.uniform(least, 10, count) * rng.choice([-1, 1], count)
     return links
 
 
@@ -120,24 +133,32 @@ def lasso_inclusion(design, response, sd, bound=100, kept=1.0, max_rate=1e5):
 
 
 def adaptation_response(row, nodes="ABC"):
-    """Sensitivity and precision of a row of examples/adaptation.crn's topologies, by SciPy."""
+    """Sensitivity and precision of a row of examples/adaptation.crn's topologies, by SciPy.
+
+    It follows the amounts' logarithms: a node may dip to 1e-29 and recover, and an absolute
+    tolerance would let it cross zero. Radau's method, unlike LSODA, settles on a slow spiral.
+    """
     sources = [*(f"{i}," for i in nodes), None]
     names = [[f"[{i}{j}]" if i else f"_enzyme[{j}]" for j in nodes] for i in sources]
     halves = np.array([[row[f"K{name}"] for name in line] for line in names])
     rates = np.array([[row[f"k{n}" if n[0] == "[" else n[1:]] for n in line] for line in names])
 
-    def drift(_, x, signal):
+    def drift(_, logs, signal):
+        x = np.exp(np.clip(logs, -600, 0))
         saturation = np.where(rates > 0, (1 - x) / (1 - x + halves), x / (x + halves))
         change = np.append(x, 1) @ (rates * saturation)
         change[0] += row["k_signal"] * signal * (1 - x[0]) / (1 - x[0] + row["K_signal"])
-        return change
+        return change / x
 
     def run(start, signal):
-        settings = {"method": "LSODA", "rtol": 1e-10, "atol": 1e-14, "args": (signal,)}
-        return integrate.solve_ivp(drift, (0, 1e6), start, **settings).y
+        times = np.geomspace(1e-3, 1e6, 10_000)
+        settings = {"rtol": 1e-6, "atol": 1e-7, "args": (signal,)}
+        path = integrate.solve_ivp(drift, (0, 1e6), start, "Radau", times, **settings)
+        assert path.success, path.message
+        return path.y
 
-    before = run(np.full(len(nodes), 0.5), 0.5)[:, -1]
-    output = run(before, 0.6)[2] / before[2] - 1
+    before = run(np.log(np.full(len(nodes), 0.5)), 0.5)[:, -1]
+    output = np.expm1(run(before, 0.6)[2] - before[2])
     return np.abs(output).max() / 0.2, 0.2 / max(abs(output[-1]), 1e-300)
 
 
