@@ -5,14 +5,18 @@ from importlib.resources import files
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 
 import crnlang
 from crnlang.data.loading import observe
 from crnlang.inference.methods import Sling
 from crnlang.inference.protocols import Context, Options
+from crnlang.inference.sling.method import space_of
+from crnlang.inference.sling.search import Search
 from crnlang.inference.sling.shortcuts import Shortcut
-from crnlang.inference.sling.snapshots import Snapshots
+from crnlang.inference.sling.snapshots import Snapshots, snapshot_problem
+from crnlang.inference.sling.summaries import Moments
+from crnlang.inference.sling.survey import survey
+from crnlang.inference.sling.targets import Budget
 from crnlang.streams import Stream
 from support import discovery as oracle
 from support.cli import run
@@ -78,37 +82,70 @@ def test_the_diabetes_example_needs_no_species():
     assert set(called(fit)) == {"effect[bmi]", "effect[bp]", "effect[s5]"}
 
 
+def poisson_posterior(data, effects):
+    """The likelihood of each effect of the drug in TREATED, with `k` summed out on a grid."""
+    means = np.geomspace(20, 45, 200)[:, None, None] + effects[:, None] * data["drug"].to_numpy()
+    log_likelihood = (data["n"].to_numpy() * np.log(means) - means).sum(axis=2)
+    return np.exp(log_likelihood - log_likelihood.max()).sum(axis=0)
+
+
 def test_the_master_equation_gives_the_exact_probability_of_a_link():
-    drug = np.repeat([0, 1], 40)
-    data = treated_cells(drug, 0, by_drug=3)
+    data = treated_cells(np.repeat([0, 1], 40), 0, by_drug=3)
     model = crnlang.parse(TREATED).with_values({"by_heat": 0})
     fit = crnlang.infer(model, data, max_evaluations=8000, **QUIET)
-    basal = np.geomspace(20, 45, 300)[:, None, None]
-    effects = np.append(0, 0.2 * 200 ** ((np.arange(200) + 0.5) / 200))[:, None]
-    likelihood = stats.poisson.logpmf(data["n"], basal + effects * drug).sum(axis=2)
-    masses = np.append(0.75, [0.25 / 200] * 200)
-    evidence = np.exp(likelihood - likelihood.max()).sum(axis=0) * masses
+    effects = np.append(0, 0.2 * 200 ** ((np.arange(200) + 0.5) / 200))
+    evidence = poisson_posterior(data, effects) * np.append(0.75, [0.25 / 200] * 200)
     exact = 1 - evidence[0] / evidence.sum()
     assert 0.35 < exact < 0.85  # Far from both the prior and certainty.
     assert fit.links["probability"][0] == pytest.approx(exact, abs=4 * 0.5 / np.sqrt(600))
 
 
 @pytest.mark.parametrize("design", ["conditions", "a dose for each cell", "blanks"])
-def test_perturbed_cells_join_one_fit(design):
+def test_perturbed_cells_give_the_exact_posterior(design):
     rng = np.random.default_rng(0)
     drug, heat = rng.random((2, 600)) if "dose" in design else rng.integers(0, 2, (2, 600))
     data, text = treated_cells(drug, heat, by_drug=12), TREATED + "dynamics langevin\n"
-    line = stats.linregress(drug, data["n"])
+    effects = np.geomspace(7, 18, 80)
+    weights = poisson_posterior(data, effects)
+    mean, sd = (
+        np.average(effects, weights=weights),
+        np.cov(effects, aweights=weights, ddof=0) ** 0.5,
+    )
     if design == "blanks":  # Blank where the drug acts: read as zeros, they would hide its effect.
-        text += "observe twice = 2 * X\n"
+        text += "observe twice = 2 * X\n"  # So most summaries repeat others, and fit too well.
         data["twice"] = 2.0 * data["n"]
         data["n"] = data["n"].mask((drug == 1) & (rng.random(600) < 0.5))
-    fit = crnlang.infer(crnlang.parse(text), data, max_evaluations=2000, **QUIET)
+    fit = crnlang.infer(crnlang.parse(text), data, max_evaluations=2500, **QUIET)
     assert called(fit) == {"by_drug": 1}
-    # The same cells by least squares. Moments of small groups are less efficient, and the
-    # simulation adds noise, each worth up to half the variance.
-    assert fit.draws["by_drug"].mean() == pytest.approx(line.slope, abs=line.stderr)
-    assert 2**-0.5 < fit.draws["by_drug"].std() / line.stderr < 2**0.5
+    # Moments of small groups are less efficient, and the simulation adds noise, each worth up to
+    # half the variance. Only chance may narrow it: four standard errors at 400 effective draws.
+    assert fit.draws["by_drug"].mean() == pytest.approx(mean, abs=sd)
+    assert 1 - 4 / np.sqrt(2 * 400) < fit.draws["by_drug"].std() / sd < 2**0.5
+
+
+def test_a_link_that_the_data_cannot_see_keeps_its_prior():
+    """Only `k (1 + twin)` is known, along a narrow ridge. A coarse slope would cut that short."""
+    text = TREATED.replace("k + by_drug * drug + by_heat * heat", "k * (1 + twin)")
+    text = text.replace("by_drug ~ sparse(0, 40)", "twin ~ sparse(0, 20)").replace(
+        "param by_h", "#"
+    )
+    model = crnlang.parse(text.replace("input", "#") + "dynamics langevin")
+    data = observe(model, pd.DataFrame({"n": np.random.default_rng(0).poisson(60, 2000)}))
+    space, context = space_of(model, Options()), Context(Stream(1))
+    problem, _ = snapshot_problem(model, data, space, Options(), context)
+    target, _ = survey(space, problem, Budget(500), context)
+    mode = Search(space, target).visit(np.array([10.0, 5.0]))
+    assert np.linalg.inv(mode.precision)[1, 1] > space.spread[1] ** 2 / 4
+
+
+def test_dropouts_do_not_swamp_the_moments():
+    rng = np.random.default_rng(0)
+    levels = rng.multivariate_normal([8, 8], [[1, 0.8], [0.8, 1]], 4000)
+    seen = levels * (rng.random(levels.shape) < 0.9)
+    variables = Moments(seen, np.empty((4000, 0)), False).variables(seen[None], np.arange(4000))[0]
+    assert np.corrcoef(seen.T)[0, 1] < 0.15
+    assert np.corrcoef(variables[1:3])[0, 1] > 0.5  # A tenth at -1.5 SD leaves about 0.55.
+    assert variables[3:].mean(axis=1) == pytest.approx(0.9, abs=0.025)
 
 
 def test_jumps_are_simulated_where_a_distance_is_asked_for():

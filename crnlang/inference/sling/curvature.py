@@ -5,6 +5,7 @@ per unit of coordinate. With residuals the curvature is Gauss and Newton's, at o
 each direction; without them it costs one more for each pair.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,8 @@ import numpy as np
 from crnlang.arrays import Floats, Ints
 from crnlang.inference.sling.space import Space
 from crnlang.inference.sling.targets import Scores, Target
+
+_BEND = 0.05  # The most that a change may depart from a line, as a share of its size.
 
 
 @dataclass(frozen=True)
@@ -37,15 +40,40 @@ class Slopes:
     change: Floats  # The residuals' derivatives or, without residuals, each step's misfit.
 
 
+def nudges(space: Space, particle: Floats, step: Floats | float) -> Floats:
+    """A small change for each parameter, with room for two of them inside its bounds."""
+    birth = 2 * np.sqrt(space.threshold * np.where(space.is_link, space.high - space.low, 0) / 2)
+    units = np.where(space.absent(particle), birth, np.where(space.logged, particle, space.spread))
+    ahead = particle + 2 * step * units
+    return np.where((ahead > space.low) & (ahead < space.high), step * units, -step * units)
+
+
+def suited_steps(
+    space: Space, target: Target, particle: Floats, choices: Sequence[float]
+) -> Floats:
+    """For each parameter, the shortest of the steps over which the residuals change in a line.
+
+    A longer one bends, and so makes a ridge seem to be pinned down by the data.
+    """
+    steps, columns = np.full(space.size, choices[-1]), np.arange(space.size)
+    for step in choices[:-1]:
+        changes = np.diag(nudges(space, particle, step))[columns]
+        residuals = target.score(
+            particle + np.vstack([0 * particle, changes, 2 * changes])
+        ).residuals
+        assert residuals is not None
+        with np.errstate(all="ignore"):
+            near, far = np.split(residuals[1:] - residuals[0], 2)
+            straight = np.linalg.norm(far - 2 * near, axis=1) < _BEND * np.linalg.norm(far, axis=1)
+        steps[columns[straight]], columns = step, columns[~straight]
+    return steps
+
+
 def free_slopes(space: Space, target: Target, point: Point, free: Ints) -> Slopes:
     """Along the coordinates of the parameters that are not absent."""
-    values = point.particle[free]
-    units = np.where(space.logged[free], values, 1.0)
-    lengths = target.step * np.where(space.logged[free], 1.0, space.spread[free])
-    ahead = values + 2 * lengths * units
-    lengths = np.where((ahead > space.low[free]) & (ahead < space.high[free]), lengths, -lengths)
-    steps = np.eye(space.size)[free] * (lengths * units)[:, None]
-    slopes = _probe(target, point, steps, lengths)
+    changes = nudges(space, point.particle, target.step)
+    lengths = changes[free] / np.where(space.logged, point.particle, 1.0)[free]
+    slopes = _probe(target, point, np.diag(changes)[free], lengths)
     if point.residuals is None:
         first, second = np.triu_indices(len(free), 1)
         mixed = _mixed(target, point, slopes, first, slopes, second)

@@ -8,7 +8,7 @@ import numpy as np
 from crnlang.arrays import Floats
 from crnlang.inference.protocols import Context, Options
 from crnlang.inference.sling.space import Space
-from crnlang.inference.sling.targets import Loss, Problem, Scorer, Scores
+from crnlang.inference.sling.targets import FINE_STEP, Loss, Problem, Scorer, Scores
 
 IMPLIED_MEASUREMENTS = 100  # A bare distance counts as the root mean square of this many errors.
 _PERFECT = 1e-3  # Beside the least distance that the prior gives, a smaller one is as good as zero.
@@ -43,11 +43,11 @@ def distance_problem(space: Space, scorer: Scorer, options: Options, context: Co
     repeats = not len(usable) or np.allclose(
         scorer(pilot[usable]).misfit, scores.misfit[usable], rtol=1e-6, atol=0
     )
-    step = 1e-3 if repeats else None
+    steps = (FINE_STEP,) if repeats else ()
     effort = effort_for(space, 600, 30_000, 600_000)
     if options.tolerance:
-        return Problem(scorer, Loss.of_tolerance(options.tolerance[-1]), effort, step)
+        return Problem(scorer, Loss.of_tolerance(options.tolerance[-1]), effort, steps)
     power = (IMPLIED_MEASUREMENTS if scores.residuals is None else scores.residuals.shape[1]) / 2
     positive = scores.misfit[np.isfinite(scores.misfit) & (scores.misfit > 0)]
     floor = _PERFECT**2 * positive.min() if len(positive) else 1.0
-    return Problem(scorer, Loss(floor / power, power), effort, step)
+    return Problem(scorer, Loss(floor / power, power), effort, steps)

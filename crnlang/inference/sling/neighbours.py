@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from crnlang.arrays import Floats, Ints
-from crnlang.inference.sling.curvature import birth_slopes
+from crnlang.inference.sling.curvature import birth_slopes, nudges
 from crnlang.inference.sling.laplace import Mode, shifted
 from crnlang.inference.sling.space import SIDES, Space
 from crnlang.inference.sling.targets import Target
@@ -44,8 +44,9 @@ class Candidate:
 def screen_births(space: Space, target: Target, mode: Mode) -> Births:
     possible = space.absent(mode.point.particle)[:, None] & (space.bin_mass.sum(axis=2) > 0)
     columns, sides = np.nonzero(possible)
-    least, most = _size_limits(space, columns, sides)
-    sizes = np.minimum(space.threshold[columns] * (most / least) ** (2 * target.step), most / 2.01)
+    _, most = _size_limits(space, columns, sides)
+    sizes = np.abs(nudges(space, mode.point.particle, target.step))[columns]
+    sizes = np.minimum(sizes, most / 2.01)
     births, mixed = birth_slopes(target, mode.point, mode.slopes, columns, SIDES[sides] * sizes)
     shift = np.asarray(-np.linalg.solve(mode.precision, mode.weight * mixed).T, dtype=np.float64)
     curvature = mode.weight * (births.hessian.diagonal() + (shift * mixed.T).sum(axis=1))

@@ -16,7 +16,7 @@ from crnlang.inference.ode.predictions import OdePredictor
 from crnlang.inference.protocols import Context, Options
 from crnlang.inference.sling.distance import SquaredErrors, distance_problem, effort_for
 from crnlang.inference.sling.space import Space
-from crnlang.inference.sling.targets import Loss, Predict, Problem, Scorer, Scores
+from crnlang.inference.sling.targets import FINE_STEP, Loss, Predict, Problem, Scorer, Scores
 from crnlang.model.constants import constants_for
 from crnlang.model.network import Model
 from crnlang.observations import Observations
@@ -50,8 +50,8 @@ def _likelihood_problem(
         return Scores(-likelihood.log_likelihood(particles, context.workers))
 
     # The master equation's box depends on the particle, which adds a little noise.
-    step = 1e-3 if model.dynamics == "ode" else 2e-2
-    problem = Problem(score, Loss(), _effort(space), step, is_distance=False)
+    step = FINE_STEP if model.dynamics == "ode" else 2e-2
+    problem = Problem(score, Loss(), _effort(space), (step,), is_distance=False)
     return problem, likelihood.predict
 
 

@@ -18,7 +18,7 @@ from crnlang.inference.sling.targets import Budget, Loss, Problem, Target
 _BURN_IN = 0.2  # Of the chains' steps; twice that without an atlas to start from.
 _STAGES = 12
 # The budget for each chain, in evaluations for each parameter. More chains make larger batches.
-_GUIDED_SWEEPS, PLAIN_SWEEPS = 28, 200
+_GUIDED_SWEEPS, PLAIN_SWEEPS = 16, 200
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ from crnlang.inference.sling.summaries import (
     published_weights,
     whitener,
 )
-from crnlang.inference.sling.targets import Loss, Predict, Problem, Scorer, Scores
+from crnlang.inference.sling.targets import FINE_STEP, Loss, Predict, Problem, Scorer, Scores
 from crnlang.model.network import Model
 from crnlang.observations import Observations
 from crnlang.streams import Stream
@@ -42,6 +42,8 @@ _FREEDOM = 50  # Of the Student law of the summaries: a poor fit widens the post
 # Towards independent summaries. Far from a fit, heeding their correlations makes a model that lacks
 # two links look worse for gaining one of them.
 _ROUGH_SHRINKAGE, _FINE_SHRINKAGE = 0.3, 0.01
+# For slopes. Jumps, and draws of counts, part from their common noise at the least change.
+_STEPS = (FINE_STEP, 0.02, 0.15)
 _CELLS_PER_PART = 1 << 15
 
 
@@ -183,14 +185,14 @@ def snapshot_problem(
     if len(data) < LEAST_GROUP:
         message = f"`sling` needs at least {LEAST_GROUP} cells to compare, and has {len(data)}"
         raise DataError(message, data.source)
-    median = space.quantile(np.full((1, space.size), 0.5))[0]
-    snapshots = Snapshots(Shortcut(model, data).suited_to(median, context), published, context)
-    effort = effort_for(space, 33, 8_500, max(1300 * space.size, 8_500))
-    step = 0.15 if model.dynamics == "jump" else 0.01  # Jumps soon part from their common noise.
+    shortcut = Shortcut(model, data).suited_to(space.median, context)
+    snapshots = Snapshots(shortcut, published, context)
+    effort = effort_for(space, 43, 11_000, max(1300 * space.size, 11_000))
+    steps = _STEPS[-1:] if model.dynamics == "jump" else _STEPS
     if published:
         problem = distance_problem(space, snapshots.published_scorer(), options, context)
-        return replace(problem, effort=effort, step=step), snapshots.predict
+        return replace(problem, effort=effort, steps=steps), snapshots.predict
     count = sum(len(group.observed) for group in snapshots.groups)
-    loss = Loss(_FREEDOM / (_FREEDOM + count), (_FREEDOM + count) / 2)
-    problem = Problem(snapshots.first_scorer(), loss, effort, step, snapshots.anchored_scorer)
+    loss = Loss(power=(_FREEDOM + count) / 2, knee=count / 2)
+    problem = Problem(snapshots.first_scorer(), loss, effort, steps, snapshots.anchored_scorer)
     return problem, snapshots.predict

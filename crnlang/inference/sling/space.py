@@ -34,6 +34,7 @@ class Space:
             if isinstance(prior, LinkPrior):
                 self._describe_link(column, prior)
         self.spike_mass = 1 - self.bin_mass.sum(axis=(1, 2))
+        self.median = self.quantile(np.full((1, self.size), 0.5))[0]
         self.spread = self._spreads()
 
     def _describe_link(self, column: int, prior: LinkPrior) -> None:
@@ -46,8 +47,7 @@ class Space:
 
     def _spreads(self) -> Floats:
         """The SD of a normal law as high as the prior is at its median; a link's, on one side."""
-        median = self.quantile(np.full((1, self.size), 0.5))
-        height = np.exp(np.where(self.is_link, 0, self.log_densities(median)[0]))
+        height = np.exp(np.where(self.is_link, 0, self.log_densities(self.median[None])[0]))
         slab = np.ptp(self.bin_edges, axis=(1, 2))
         spreads: Floats = np.where(self.is_link, slab, 1 / height) / math.sqrt(2 * math.pi)
         return spreads

@@ -11,6 +11,8 @@ from crnlang.observations import Observations
 LEAST_GROUP = 40  # Rows that share a time and inputs. Rarer conditions are pooled.
 MAX_GROUPS = 24
 _ROWS_FOR_COVARIANCE = 20_000
+_LEAST_HEAP = 5  # Cells.
+_EDGE = 1.5  # In SDs below the mean of the cells that are not in the heap.
 _ROWS_PER_SUMMARY = 4  # With fewer, the summaries' covariance is too noisy to invert.
 
 
@@ -34,6 +36,40 @@ def _ranked(conditions: Floats) -> Floats:
     ranks = np.array([np.searchsorted(np.sort(column), column) for column in varying.T])
     ranks = ranks.reshape(-1, len(conditions))
     return np.asarray((ranks - ranks.mean(axis=1, keepdims=True)) * 12**0.5 / len(conditions)).T
+
+
+@dataclass(frozen=True)
+class Dropouts:
+    """The columns with a heap of cells at their least value, and a gap before the others begin.
+
+    That gap would swamp every moment. So it is closed, and the heap's share is a summary.
+    """
+
+    columns: Ints
+    heaps: Floats  # (column, 1)
+    edges: Floats  # Where the other values begin.
+
+    @classmethod
+    def of(cls, values: Floats) -> "Dropouts":
+        found = []
+        for column, own in enumerate(values.T):
+            measured = own[~np.isnan(own)]
+            rest = measured[measured > measured.min(initial=np.inf)]
+            heaped = len(measured) - len(rest) >= _LEAST_HEAP
+            if heaped and (rest % 1).any():  # Counts have no gap: their zeros are just low.
+                edge = rest.mean() - _EDGE * rest.std()
+                if measured.min() < edge and np.ptp(rest):
+                    found.append((column, measured.min(), edge))
+        columns, heaps, edges = np.reshape(found, (-1, 3)).T
+        return cls(columns.astype(np.int64), heaps[:, None], edges[:, None])
+
+    def split(self, columns: Floats) -> tuple[Floats, Floats]:
+        """From (table, column, cell) to the same without gaps, and how far up each gap it lay."""
+        own = columns[:, self.columns]
+        if len(self.columns):
+            columns = columns.copy()
+            columns[:, self.columns] = np.maximum(own, self.edges)
+        return columns, np.clip((own - self.heaps) / (self.edges - self.heaps), 0, 1)
 
 
 @dataclass(frozen=True)
@@ -76,24 +112,29 @@ class Moments:
 
     def __init__(self, values: Floats, covariates: Floats, published: bool) -> None:
         self._missing, self._covariates = np.isnan(values), covariates
-        self.scaling = Scaling.of(values, roots=not published)
+        self._dropouts = Dropouts.of(values[:0] if published else values)
+        self.scaling = Scaling.of(self._dropouts.split(values.T[None])[0][0].T, not published)
         measured = np.flatnonzero(~self._missing.all(axis=0)) + 1
         width = 1 + values.shape[1] + covariates.shape[1]
-        self.terms = _terms(measured, range(1 + values.shape[1], width), len(values), published)
+        products = _terms(measured, range(1 + values.shape[1], width), len(values), published)
+        shares = [(0, 0, width + heap) for heap in range(len(self._dropouts.columns))]
+        self.terms = np.array([*products, *shares], dtype=np.int64).reshape(-1, 3)
         self._pairs, self._pair_of = np.unique(self.terms[:, 1:], axis=0, return_inverse=True)
 
     def variables(self, values: Floats, rows: Ints) -> Floats:
         """From (table, cell, observable) to (table, variable, cell); variable 0 is the number 1."""
         count, observables = len(values), values.shape[2]
         width = 1 + observables + self._covariates.shape[1]
-        table: Floats = np.empty((count, width, len(rows)), np.dtype("float32"))
+        columns, detected = self._dropouts.split(values.transpose(0, 2, 1))
+        table: Floats = np.empty((count, width + detected.shape[1], len(rows)), np.dtype("float32"))
         table[:, 0] = 1
         measured = table[:, 1 : 1 + observables]
-        np.subtract(values.transpose(0, 2, 1), self.scaling.origin[:, None], out=measured)
+        np.subtract(columns, self.scaling.origin[:, None], out=measured)
         self.scaling.apply(measured)
         if self._missing.any():
-            measured[:, self._missing[rows].T] = 0
-        table[:, 1 + observables :] = self._covariates[rows].T
+            blank = self._missing[rows].T
+            measured[:, blank] = detected[:, blank[self._dropouts.columns]] = 0
+        table[:, 1 + observables : width], table[:, width:] = self._covariates[rows].T, detected
         return table
 
     def means(self, values: Floats, rows: Ints) -> Floats:

@@ -7,28 +7,33 @@ import numpy as np
 from crnlang.arrays import Floats
 from crnlang.inference.protocols import Context
 from crnlang.inference.sling.atlas import Atlas
+from crnlang.inference.sling.curvature import suited_steps
 from crnlang.inference.sling.search import Search
 from crnlang.inference.sling.space import Space
 from crnlang.inference.sling.targets import Budget, Problem, Target
 
 MAX_CHARTS = 40
 _ANCHORS = 16
-_CHART_HORIZON = 12.0  # In log evidence, below the best.
+# In log evidence, below the best. It is wide because a mode looks worse until it is an anchor.
+_CHART_HORIZON = 25.0
 _RESTARTS = 6
 _CARRIED_OVER = 8  # The modes that start the search again, once the scorer is refined.
 # Where each stage ends at the latest, as a share of the budget.
-_STAGE_ENDS, _CHARTING_ENDS = (0.18, 0.36, 0.48), 0.56
+_STAGE_ENDS, _CHARTING_ENDS = (0.15, 0.29, 0.38), 0.46
 
 
 def survey(
     space: Space, problem: Problem, budget: Budget, context: Context
 ) -> tuple[Target, Atlas | None]:
     """The target for the chains, and its atlas; none where the misfit has no slopes to follow."""
-    target = Target(problem.scorer, problem.loss, budget, problem.step or 0.0)
-    if not problem.step:
+    target = Target(problem.scorer, problem.loss, budget)
+    if not problem.steps:
         return target, None
     modes = np.empty((0, space.size))
     for stage, ends in enumerate(_STAGE_ENDS if problem.refine else _STAGE_ENDS[-1:]):
+        if stage < 2:  # Once more when there are links, which may bring their own roughness.
+            typical = modes[0] if len(modes) else space.median
+            target = replace(target, step=suited_steps(space, target, typical, problem.steps))
         modes = _recall(space, target, modes[:_CARRIED_OVER], ends, context.child("search", stage))
         if problem.refine and len(modes):
             target = replace(target, scorer=problem.refine(modes[:_ANCHORS]))

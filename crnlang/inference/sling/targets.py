@@ -11,13 +11,13 @@ from crnlang.arrays import Bools, Floats, Ints
 from crnlang.inference.protocols import Context, Journal, Options
 from crnlang.streams import Stream
 
+FINE_STEP = 1e-3
+
 
 @dataclass(frozen=True)
 class Scores:
     misfit: Floats  # Half a squared distance, or minus a log likelihood. NaN or inf rejects.
-    residuals: Floats | None = (
-        None  # (particle, n): half their sum of squares is, or is part of, it.
-    )
+    residuals: Floats | None = None  # (particle, n): half their squares' sum is in the misfit.
     goal: Bools | None = None
 
 
@@ -31,10 +31,12 @@ class Loss:
 
     The second is the first for small misfits. Its heavy tail allows for an error in `scale`; with a
     tiny `scale` it is the likelihood of `2 power` measurements whose common noise is unknown.
+    The tail begins at the misfit `knee`, so that no better fit can sharpen the posterior.
     """
 
     scale: float = 1.0
     power: float = math.inf
+    knee: float = 0.0
 
     @classmethod
     def of_tolerance(cls, tolerance: float) -> "Loss":
@@ -43,14 +45,17 @@ class Loss:
     def __call__(self, misfit: Floats) -> Floats:
         with np.errstate(over="ignore"):
             scaled = np.where(np.isfinite(misfit), misfit / self.scale, np.inf)
-        return scaled if math.isinf(self.power) else self.power * np.log1p(scaled / self.power)
+        if math.isinf(self.power):
+            return scaled
+        head = np.minimum(scaled, self.knee / self.scale)
+        return head + self.power * np.log1p((scaled - head) / self.power)
 
     def heated(self, heat: float) -> "Loss":
         """This loss over `heat`."""
-        return Loss(self.scale * heat, self.power / heat)
+        return Loss(self.scale * heat, self.power / heat, self.knee)
 
     def slope(self, misfit: float) -> float:
-        return 1 / (self.scale + misfit / self.power)
+        return 1 / (self.scale + max(misfit - self.knee, 0) / self.power)
 
 
 @dataclass
@@ -82,7 +87,8 @@ class Target:
     scorer: Scorer
     loss: Loss
     budget: Budget
-    step: float = 1e-3  # The least relative change whose effect stands out from numerical noise.
+    # For each parameter or for all: the least relative change whose effect stands out from noise.
+    step: Floats | float = FINE_STEP
 
     def score(self, particles: Floats) -> Scores:
         scores = self.scorer(particles)
@@ -121,7 +127,8 @@ class Problem:
     scorer: Scorer
     loss: Loss
     effort: int  # The default budget of evaluations.
-    step: float | None = 1e-3  # See `Target`; None where the misfit is noisy and has no slopes.
+    # The choices for `Target.step`, ascending. None at all where the misfit has no slopes.
+    steps: tuple[float, ...] = (FINE_STEP,)
     # Given particles that fit well, best first, a scorer that is more accurate near them.
     refine: Callable[[Floats], Scorer] | None = None
     is_distance: bool = True  # Otherwise the misfit is minus a log likelihood.
