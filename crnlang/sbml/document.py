@@ -1,5 +1,6 @@
 """From XML text to libSBML's objects, with its faults as located errors."""
 
+import re
 from typing import Any, TypeAlias
 from xml.parsers import expat
 
@@ -14,6 +15,8 @@ except ImportError:
 __all__ = ["Document", "Element", "libsbml", "listed"]
 
 MAX_XML_DEPTH = 300  # libSBML's reader recurses, and would crash the process.
+# libSBML reads the number `1,5` as 1, and reports nothing.
+_BAD_NUMBER = re.compile(r"<(?:\w+:)?cn\b[^>]*>([-+.\deE\s]*+[^<]+)")
 
 Element: TypeAlias = Any  # A libSBML object.
 
@@ -27,6 +30,10 @@ class Document:
     def __init__(self, text: str, file: str) -> None:
         self.file = file
         _check_xml(text, file)
+        if bad := _BAD_NUMBER.search(text):
+            where = Span(file, text.count("\n", 0, bad.start()) + 1)
+            message = f"`{bad[1].strip()[:40]}` is not a number"
+            raise ModelError(message, where, "decimals are written with a point")
         self._document = libsbml.readSBMLFromString(text)  # It owns every element's memory.
         self._check_packages()
         for number in range(self._document.getNumErrors()):

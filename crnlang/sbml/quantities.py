@@ -115,7 +115,7 @@ class Quantities:
         id = reference.getId()
         if id in self.reset:
             raise self.document.refusal("a stoichiometry that an event changes", reference)
-        return self.value(id) if id else tidy(reference.getStoichiometry())
+        return self.value(id) if id else _stated_count(reference)
 
     def _compartment_of(self, species: Element) -> str | None:
         """The one whose size divides it in formulas, if any does."""
@@ -136,7 +136,7 @@ class Quantities:
         if id in self.species:
             return self.algebra.divide([self.amount(id, at_start)], [self.size(id, at_start)])
         if id not in self.parameters and id not in self.compartments:
-            return tidy(self.elements[id].getStoichiometry())
+            return _stated_count(self.elements[id])
         if at_start and id in self.reset:
             return tidy(_stated_value(self.elements[id]))
         return self._symbols[id]
@@ -207,6 +207,11 @@ class Quantities:
             if element.getMath() is not None:  # Level 3 Version 2: without one, it has no effect.
                 targets[id] = element
         return targets
+
+
+def _stated_count(reference: Element) -> Value:
+    """libSBML turns a `stoichiometryMath` that is one fraction into these two numbers."""
+    return tidy(reference.getStoichiometry() / reference.getDenominator())
 
 
 def _stated_value(element: Element) -> float:

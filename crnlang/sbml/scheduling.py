@@ -41,7 +41,8 @@ class Scheduler:
             if too_late:
                 late_readers.add(second)
         written = set[str]().union(*(event.written for event in events))
-        copying, changing = [], []
+        copying: list[Scheduled] = []
+        changing: list[Scheduled] = []
         for event in events:
             copies, changes = self._copied(event, written if event in late_readers else set())
             copying += self.plain(replace(event, changes=copies))

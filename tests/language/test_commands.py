@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 import unicodedata
 from pathlib import Path
 
@@ -104,3 +107,18 @@ def test_check_prints_the_smallest_size_of_a_sparse_prior():
     out = run("check", "m.crn").out
     assert "sparse(-5, 20) (smallest = 0.1)" in out
     assert "is constant between events" in out
+
+
+def test_check_and_convert_import_no_solver_and_survive_damaged_tables(tmp_path):
+    run("new", "telegraph")
+    script = (
+        "import sys, crnlang.cli as cli\n"
+        "assert not cli.main(['check', 'telegraph.crn'])\n"
+        "assert not cli.main(['convert', 'telegraph.crn', 'm.xml'])\n"
+        "assert not {'numba', 'scipy', 'pandas', 'libsbml'} & sys.modules.keys()"
+    )
+    environment = os.environ | {"CRNLANG_CACHE": str(tmp_path / "cache")}
+    for _ in range(2):
+        subprocess.run([sys.executable, "-c", script], env=environment, check=True)
+        [tables] = (tmp_path / "cache").iterdir()
+        tables.write_bytes(tables.read_bytes()[:1000])

@@ -209,6 +209,21 @@ def test_what_cannot_be_read_is_named_with_its_line(file, case):
     assert isinstance(caught.value, UnsupportedError) == (case in REFUSALS)
 
 
+def test_a_decimal_comma_is_not_read_as_the_end_of_the_number(file):
+    file.reaction("A", "", "1.5")
+    with pytest.raises(ModelError, match="`1,5` is not a number"):
+        from_sbml(file.text.replace("> 1.5 <", "> 1,5 <"))
+
+
+def test_a_stoichiometry_written_as_a_fraction_keeps_its_denominator():
+    file = SbmlFile(2, 4)
+    file.species("A", initialAmount=1.0)
+    fill(file.reaction("", "A", "1").getProduct(0).createStoichiometryMath(), "(4/2)")
+    assert from_sbml(file.text).reactions[0].change == {"A": 2}
+    with pytest.raises(UnsupportedError, match=r"stoichiometry 1\.5"):
+        from_sbml(file.text.replace("> 4 <", "> 3 <"))
+
+
 def test_a_fast_reaction_is_refused():
     file = SbmlFile(2, 4)
     file.species("A", initialAmount=1.0)

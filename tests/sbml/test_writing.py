@@ -91,6 +91,12 @@ def test_the_notes_say_what_other_programs_will_miss():
         assert part in notes
 
 
+def test_a_note_says_when_other_programs_may_order_events_otherwise():
+    text = "species A, B\nwhen B > 0: A = 0\nat t = 1: B = 1\nat t = {}: B = 0"
+    assert "another order" in " ".join(left_out(crnlang.parse(text.format(1))))
+    assert not list(left_out(crnlang.parse(text.format(2))))
+
+
 def roadrunner_gap(model):
     """The largest difference from libRoadRunner, relative to each species' largest amount."""
     roadrunner = pytest.importorskip("roadrunner")
