@@ -15,6 +15,10 @@ _PERFECT = 1e-3  # Beside the least distance that the prior gives, a smaller one
 _PILOT = 64
 
 
+def asks_for_published(options: Options) -> bool:
+    return bool(options.tolerance) or options.distance == "moments"
+
+
 def effort_for(space: Space, per_pair: int, least: int, most: int) -> int:
     """A default budget. Links, and the work of fitting each, both grow with the parameters."""
     return min(max(per_pair * space.size**2, least), most)

@@ -18,7 +18,7 @@ from crnlang.backends.threads import map_threads, slices
 from crnlang.errors import DataError
 from crnlang.inference.protocols import Context, Options
 from crnlang.inference.sling.anchors import Anchors
-from crnlang.inference.sling.distance import distance_problem, effort_for
+from crnlang.inference.sling.distance import asks_for_published, distance_problem, effort_for
 from crnlang.inference.sling.shortcuts import Shortcut
 from crnlang.inference.sling.space import Space
 from crnlang.inference.sling.summaries import (
@@ -181,7 +181,7 @@ def _spread(rows: int, cells: int) -> Ints:
 def snapshot_problem(
     model: Model, data: Observations, space: Space, options: Options, context: Context
 ) -> tuple[Problem, Predict]:
-    published = bool(options.tolerance) or options.distance == "moments"
+    published = asks_for_published(options)
     if len(data) < LEAST_GROUP:
         message = f"`sling` needs at least {LEAST_GROUP} cells to compare, and has {len(data)}"
         raise DataError(message, data.source)

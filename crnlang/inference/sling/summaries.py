@@ -22,7 +22,8 @@ def group_rows(data: Observations) -> list[tuple[Ints, Floats]]:
     conditions = np.column_stack([np.zeros(len(data)), *known, *data.inputs.values()])
     _, labels, counts = np.unique(conditions, axis=0, return_inverse=True, return_counts=True)
     labels, common = labels.ravel(), np.flatnonzero(counts >= LEAST_GROUP)
-    common = common[: len(common) * (len(common) <= MAX_GROUPS)]
+    if len(common) > MAX_GROUPS:
+        common = common[:0]
     if 0 < (~np.isin(labels, common)).sum() < LEAST_GROUP and len(common):
         common = np.delete(common, counts[common].argmin())  # So that the pool is large enough.
     groups = [np.flatnonzero(labels == label) for label in common]

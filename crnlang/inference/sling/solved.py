@@ -1,6 +1,5 @@
-"""What the sampler aims at for each kind of model: a likelihood where there is one."""
+"""What the sampler aims at where equations are solved: likelihoods, time courses and designs."""
 
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -22,25 +21,9 @@ from crnlang.model.network import Model
 from crnlang.observations import Observations
 
 
-def problem_for(
-    model: Model, data: Observations, space: Space, options: Options, context: Context
-) -> tuple[Problem, Predict | None]:
-    """The problem, and how to simulate new data. A tolerance asks for the published distance."""
-    if not (options.tolerance or options.distance == "moments"):
-        with suppress(UnsupportedError):
-            return _likelihood_problem(model, data, space, context)
-    if model.dynamics == "ode" and not any(drawn.law for drawn in model.inputs):
-        return _time_course_problem(model, data, space, options, context), None
-    from crnlang.inference.sling.snapshots import snapshot_problem  # Only now load the simulators.
-
-    return snapshot_problem(model, data, space, options, context)
-
-
-def _likelihood_problem(
+def likelihood_problem(
     model: Model, data: Observations, space: Space, context: Context
 ) -> tuple[Problem, Predict]:
-    if model.dynamics == "langevin":
-        raise UnsupportedError("Langevin dynamics have no likelihood")
     likelihood = likelihood_for(model, data)
 
     def score(particles: Floats) -> Scores:
@@ -59,7 +42,7 @@ def _effort(space: Space) -> int:
     return effort_for(space, 40, 25_000, 400_000)
 
 
-def _time_course_problem(
+def time_course_problem(
     model: Model, data: Observations, space: Space, options: Options, context: Context
 ) -> Problem:
     """The root mean square error, with each observable in units of its spread."""
