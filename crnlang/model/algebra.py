@@ -9,8 +9,7 @@ import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
-from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import sympy
@@ -18,20 +17,29 @@ import sympy
 from crnlang.model import expressions as ex
 from crnlang.model.evaluation import evaluate
 from crnlang.model.expressions import Expr
+from crnlang.model.literals import (
+    ComplexError,
+    ExpressionError,
+    Number,
+    Value,
+    as_expression,
+    as_number,
+    canonical_number,
+    in_floats,
+    is_number,
+    quotient,
+    split_off_numbers,
+    tidy,
+)
 from crnlang.model.shortcuts import call, shortcut
 
 MAX_DEPTH = 100
 MAX_SIZE = 200_000
 MAX_EXPONENT = 1000
 
-Number: TypeAlias = int | Fraction | float
-Value: TypeAlias = Any  # A Number or an Expr.
-
-_EXACT = 2**53
 _SAFE_EXPONENT = 8  # Above it, (x / K)^n could overflow if it became x^n / K^n.
 _SAFE_SHIFT = 20  # Above it, exp(x - c) could overflow if it became exp(-c) * exp(x).
 _LEAF = 1, 1, None
-_NUMBERS = frozenset((int, float, Fraction))
 _FUNCTIONS = (sympy.exp, sympy.log, sympy.Abs, sympy.floor, sympy.ceiling, sympy.sin, sympy.cos)
 _KNOWN: tuple[Any, ...] = (sympy.Add, sympy.Mul, sympy.Pow, ex.RealFunction, *_FUNCTIONS)
 _TESTS: dict[type, Callable[..., object]] = {
@@ -44,33 +52,6 @@ _TESTS: dict[type, Callable[..., object]] = {
 }
 
 
-class ExpressionError(Exception):
-    """Why an expression cannot be built. The caller knows where it is written."""
-
-
-class _ComplexError(ExpressionError):
-    def __init__(self) -> None:
-        super().__init__("has no real value")
-
-
-def is_number(value: Value) -> bool:
-    return type(value) in _NUMBERS
-
-
-def tidy(number: Number) -> Number:
-    """Whole numbers as integers, and nothing more exact than a float could use."""
-    if type(number) is int and abs(number) <= _EXACT:
-        return number
-    if isinstance(number, float):
-        return int(number) if number.is_integer() and abs(number) <= _EXACT else number
-    if max(abs(number.numerator), number.denominator) <= _EXACT:
-        return number.numerator if number.denominator == 1 else number
-    try:
-        return tidy(float(number))
-    except OverflowError:
-        return math.inf if number > 0 else -math.inf
-
-
 def held(expression: Expr) -> Expr:
     """The same value, in a shell that SymPy does not look through."""
     return call(ex.If, (sympy.S.One, expression, sympy.S.Zero))
@@ -78,43 +59,6 @@ def held(expression: Expr) -> Expr:
 
 def is_held(expression: Expr) -> bool:
     return type(expression) is ex.If and expression.args[0] is sympy.S.One
-
-
-def as_expression(value: Value) -> Expr:
-    return _literal(value) if type(value) in _NUMBERS else value
-
-
-@lru_cache(maxsize=4096, typed=True)
-def _literal(value: Number) -> Expr:
-    if not isinstance(value, float):
-        return sympy.Rational(value.numerator, value.denominator)
-    if math.isnan(value):
-        raise ExpressionError("has no real value")
-    if math.isinf(value):
-        raise ExpressionError("is infinite: it divides by zero, or is too large for a float")
-    return sympy.Float(value)
-
-
-def _as_number(constant: Expr) -> Number:
-    if constant.is_Rational:
-        if constant.q == 1:
-            return tidy(constant.p)
-        return tidy(Fraction(constant.p, constant.q))
-    try:
-        return tidy(float(constant))
-    except TypeError:
-        raise _ComplexError from None
-
-
-def _in_floats(operation: Callable[..., Any], *numbers: Number) -> Number:
-    with np.errstate(all="ignore"):
-        return tidy(float(operation(*map(float, numbers))))
-
-
-def _quotient(top: Number, bottom: Number) -> Number:
-    if bottom == 0 or isinstance(top, float) or isinstance(bottom, float):
-        return _in_floats(np.divide, top, bottom)
-    return tidy(Fraction(top) / bottom)
 
 
 def _fold(function: type, numbers: Sequence[Number]) -> Number:
@@ -135,7 +79,7 @@ class Algebra:
     def take(self, expression: Expr) -> Value:
         """An expression from elsewhere, checked, as an operand."""
         checked = self._checked(expression)
-        return _as_number(checked) if checked.is_Number else checked
+        return as_number(checked) if checked.is_Number else checked
 
     def add(self, *terms: Value) -> Value:
         return self._gather(sympy.Add, operator.add, 0, terms)
@@ -148,10 +92,10 @@ class Algebra:
 
     def divide(self, factors: Sequence[Value], divisors: Sequence[Value]) -> Value:
         """The product of `factors` over that of `divisors`."""
-        top, symbolic = _split(operator.mul, 1, factors)
+        top, symbolic = split_off_numbers(operator.mul, 1, factors)
         for divisor in divisors:
             if is_number(divisor):
-                top = _quotient(top, divisor)
+                top = quotient(top, divisor)
             else:
                 symbolic.append(self.power(divisor, -1))
         return self.multiply(top, *symbolic)
@@ -229,7 +173,7 @@ class Algebra:
             exact = base and type(exponent) is int and not isinstance(base, float)
             if exact and abs(exponent) <= _SAFE_EXPONENT:
                 return tidy(Fraction(base) ** exponent)
-            return _in_floats(np.power, base, exponent)
+            return in_floats(np.power, base, exponent)
         if is_number(exponent):
             exponent = _exponent(exponent)
             if base.is_Mul and abs(exponent) > _SAFE_EXPONENT:
@@ -243,7 +187,7 @@ class Algebra:
     def _gather(
         self, build: Any, fold: Callable[[Any, Any], Any], unit: int, values: Sequence[Value]
     ) -> Value:
-        constant, symbolic = _split(fold, unit, values)
+        constant, symbolic = split_off_numbers(fold, unit, values)
         if not symbolic:
             return constant
         if constant != unit:
@@ -256,16 +200,16 @@ class Algebra:
             return self.take(plain)
         try:
             return self.take(function(*expressions))
-        except _ComplexError:
+        except ComplexError:
             return self.take(function(*(held(e) if e.args else e for e in expressions)))
 
     def _checked(self, node: Expr) -> Expr:
         if node.is_Symbol or id(node) in self._shapes:
             return node
         if not (written := node.args):
-            return _canonical(node)
+            return canonical_number(node)
         if not isinstance(node, _KNOWN):
-            raise _ComplexError
+            raise ComplexError
         shapes = self._shapes
         arguments = [a if a.is_Symbol or id(a) in shapes else self._checked(a) for a in written]
         if arguments[-1].is_Number and all(argument.is_Number for argument in arguments):
@@ -274,7 +218,7 @@ class Algebra:
             # SymPy would rewrite abs(x^y) with re() and im() whenever it rebuilt the node.
             arguments = [held(a) if a.has(sympy.Pow, sympy.log) else a for a in arguments]
         if node.is_Pow and arguments[1].is_Number:
-            exponent = as_expression(_exponent(_as_number(arguments[1])))
+            exponent = as_expression(_exponent(as_number(arguments[1])))
             arguments[1] = arguments[1] if type(exponent) is type(arguments[1]) else exponent
         if any(map(operator.is_not, arguments, written)):
             return self._checked(node.func(*arguments))
@@ -292,29 +236,6 @@ class Algebra:
         if deepest >= MAX_DEPTH:
             raise ExpressionError(f"is nested deeper than the limit of {MAX_DEPTH}")
         self._shapes[id(node)] = size, deepest + 1, node
-
-
-def _split(
-    fold: Callable[[Any, Any], Any], unit: int, values: Sequence[Value]
-) -> tuple[Number, list[Expr]]:
-    """The numbers, folded into one, and the rest."""
-    constant: Number = unit
-    symbolic = []
-    for value in values:
-        if type(value) in _NUMBERS:
-            constant = tidy(fold(constant, value))
-        else:
-            symbolic.append(value)
-    return constant, symbolic
-
-
-def _canonical(constant: Expr) -> Expr:
-    """The constant itself, if it is as the IR writes that number."""
-    if constant.is_Rational and abs(constant.p) <= _EXACT and constant.q <= _EXACT:
-        return constant
-    number = as_expression(_as_number(constant))
-    same = number is constant or (type(number) is type(constant) and number == constant)
-    return constant if same else number
 
 
 def _exponent(exponent: Number) -> Number:

@@ -8,8 +8,8 @@ from typing import Any
 
 from crnlang.errors import ModelError, suggestion
 from crnlang.grammar.tree import Branch
-from crnlang.model.algebra import as_expression, tidy
 from crnlang.model.expressions import Expr
+from crnlang.model.literals import as_expression, tidy
 from crnlang.model.lowering import Lowering, Site
 from crnlang.model.network import Law
 from crnlang.model.priors import build_prior

@@ -8,18 +8,11 @@ from crnlang.errors import ModelError, suggestion
 from crnlang.grammar.source import Source
 from crnlang.grammar.tree import Branch, Node, Token
 from crnlang.model import expressions as ex
-from crnlang.model.algebra import (
-    MAX_DEPTH,
-    Algebra,
-    ExpressionError,
-    Value,
-    as_expression,
-    is_number,
-    tidy,
-)
+from crnlang.model.algebra import MAX_DEPTH, Algebra
 from crnlang.model.expressions import Expr
 from crnlang.model.families import Families, Scope
 from crnlang.model.functions import FUNCTIONS, check_call
+from crnlang.model.literals import ExpressionError, Value, as_expression, is_number, tidy
 from crnlang.model.names import member_name
 from crnlang.model.namespace import (
     ANYTHING,

@@ -8,8 +8,8 @@ from itertools import islice
 from crnlang.errors import ModelError, closest
 from crnlang.grammar.source import Source
 from crnlang.grammar.tree import Node
-from crnlang.model.algebra import Value
 from crnlang.model.families import Scope
+from crnlang.model.literals import Value
 from crnlang.model.names import split_name
 
 _MOST_COMPARED = 5000  # Names tried for a suggestion; more would delay the error.

@@ -1,10 +1,9 @@
 """From a model's text to the IR: names are declared first, so statements come in any order."""
 
-import gc
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 
 from crnlang.errors import ModelError, suggestion
+from crnlang.garbage import collection_paused
 from crnlang.grammar.source import Source
 from crnlang.grammar.syntax import formula_tree, syntax_tree
 from crnlang.grammar.tree import Branch, Token
@@ -24,18 +23,6 @@ _DECLARED = {
     "observe": Kind.OBSERVABLE,
 }
 _DEFINED = {"let": Kind.LET, "report": Kind.REPORT}
-
-
-@contextmanager
-def collection_paused() -> Iterator[None]:
-    """Reading makes many objects and no garbage, so searching them for cycles is wasted time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 @collection_paused()

@@ -10,9 +10,10 @@ import sympy
 from crnlang.grammar.lexer import is_name
 from crnlang.model import expressions as ex
 from crnlang.model import network as ir
-from crnlang.model.algebra import is_held, tidy
+from crnlang.model.algebra import is_held
 from crnlang.model.expressions import Expr
 from crnlang.model.functions import FUNCTIONS
+from crnlang.model.literals import tidy
 from crnlang.model.names import is_integer, quoted, split_name
 from crnlang.model.shortcuts import power
 

@@ -9,11 +9,11 @@ import sympy
 from crnlang.errors import ModelError, suggestion
 from crnlang.grammar.tree import Branch, Node, Token
 from crnlang.model import network as ir
-from crnlang.model.algebra import as_expression, is_number
 from crnlang.model.distributions import CELL_LAWS, NOISE, read_law, read_prior
 from crnlang.model.evaluation import evaluate
 from crnlang.model.expressions import Expr, names_in
 from crnlang.model.families import Scope
+from crnlang.model.literals import as_expression, is_number
 from crnlang.model.lowering import Lowering, Site
 from crnlang.model.names import split_name
 from crnlang.model.namespace import (

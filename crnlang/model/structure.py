@@ -10,9 +10,10 @@ import sympy
 from crnlang.arrays import Ints
 from crnlang.errors import OptionError
 from crnlang.model import expressions as ex
-from crnlang.model.algebra import Algebra, ExpressionError, Value, as_expression, is_held, is_number
+from crnlang.model.algebra import Algebra, is_held
 from crnlang.model.evaluation import evaluate
 from crnlang.model.expressions import TIME, Expr
+from crnlang.model.literals import ExpressionError, Value, as_expression, is_number
 from crnlang.model.network import Model, TimedEvent
 
 if TYPE_CHECKING:

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Container, Iterable, Iterator
 
-from crnlang.model.algebra import as_expression, is_number
 from crnlang.model.expressions import names_in
+from crnlang.model.literals import as_expression, is_number
 from crnlang.model.network import Definition, Species
 from crnlang.sbml.document import Element, listed
 from crnlang.sbml.interference import Event

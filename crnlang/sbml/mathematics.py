@@ -7,9 +7,10 @@ from itertools import pairwise
 import sympy
 
 from crnlang.model import expressions as ex
-from crnlang.model.algebra import Algebra, ExpressionError, Value, is_number, tidy
+from crnlang.model.algebra import Algebra
 from crnlang.model.evaluation import evaluate
 from crnlang.model.expressions import Expr
+from crnlang.model.literals import ExpressionError, Value, is_number, tidy
 from crnlang.sbml.document import Element, libsbml
 
 MAX_MATH_DEPTH = 200  # With the rules and functions that a formula reaches.

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from crnlang.grammar.lexer import is_name
-from crnlang.model.algebra import ExpressionError, Value, tidy
 from crnlang.model.expressions import TIME, Expr, symbol
+from crnlang.model.literals import ExpressionError, Value, tidy
 from crnlang.sbml.document import Document, Element, libsbml, listed
 from crnlang.sbml.mathematics import Mathematics, UnsupportedMathError
 

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import sympy
 
-from crnlang.model.algebra import Algebra, Value, as_expression, is_number, tidy
+from crnlang.model.algebra import Algebra
 from crnlang.model.expressions import names_in, symbol
+from crnlang.model.literals import Value, as_expression, is_number, tidy
 from crnlang.model.network import Reaction, Term
 from crnlang.model.printing import has_minus
 from crnlang.model.statements import MAX_COEFFICIENT, MAX_ORDER

@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
+from crnlang.garbage import collection_paused
 from crnlang.model import network as ir
-from crnlang.model.algebra import Value, as_expression
 from crnlang.model.evaluation import evaluate
 from crnlang.model.expressions import names_in
-from crnlang.model.parsing import collection_paused
+from crnlang.model.literals import Value, as_expression
 from crnlang.model.structure import dynamic_expressions
 from crnlang.sbml.annotation import read_annotation, restored
 from crnlang.sbml.document import Document

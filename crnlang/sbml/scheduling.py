@@ -13,8 +13,9 @@ import sympy
 
 from crnlang.errors import UnsupportedError
 from crnlang.model import expressions as ex
-from crnlang.model.algebra import Algebra, Value, as_expression, is_number
+from crnlang.model.algebra import Algebra
 from crnlang.model.expressions import symbol
+from crnlang.model.literals import Value, as_expression, is_number
 from crnlang.model.network import Definition, Species, TimedEvent, TriggeredEvent
 from crnlang.sbml.interference import Event, Interference, reads_too_late
 

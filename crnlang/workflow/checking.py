@@ -5,9 +5,10 @@ from os import PathLike
 
 from crnlang.errors import CrnlangError, Span
 from crnlang.inference.protocols import Options
-from crnlang.model.algebra import Algebra, as_expression
+from crnlang.model.algebra import Algebra
 from crnlang.model.conservation import Weights, conservation_laws
 from crnlang.model.families import IndexOption
+from crnlang.model.literals import as_expression
 from crnlang.model.network import Input, Model, Parameter
 from crnlang.model.printing import (
     WIDEST_COLUMN,
