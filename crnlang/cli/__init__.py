@@ -10,7 +10,7 @@ import typer
 
 import crnlang
 from crnlang.errors import CrnlangError
-from crnlang.workflow.process import collect_garbage_rarely
+from crnlang.garbage import collect_garbage_rarely
 
 COMMANDS = ("new", "check", "simulate", "infer", "convert")
 

@@ -7,7 +7,8 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from isal import igzip, isal_zlib
+from isal import igzip
+from isal.igzip_lib import IsalError
 
 from crnlang.errors import DataError
 
@@ -23,7 +24,7 @@ def open_bytes(path: Path) -> Iterator["io.BufferedReader"]:
     try:
         with io.BufferedReader(opener(path), _BUFFER) as file:
             yield file
-    except (igzip.BadGzipFile, EOFError, isal_zlib.error) as error:
+    except (igzip.BadGzipFile, EOFError, IsalError) as error:  # type: ignore[misc]
         raise DataError(f"the compressed file is damaged: {error}", str(path)) from None
     except OSError as error:
         raise DataError(f"the file cannot be read: {error.strerror}", str(path)) from None

@@ -105,10 +105,9 @@ def _read_counts(path: Path, key: str, shape: tuple[int, int], genes: Ints) -> C
             if node.shape != shape:
                 raise ValueError(f"`{key}` has the shape {node.shape}, and not {shape}")
             return node[:, few][:, places] if picking else columns_of(node[...], genes)
-        if "csc" in node.attrs.get("encoding-type", ""):
-            counts = sparse.csc_array(_pick_csc(node, few) if picking else _whole(node), shape)
-        else:
-            counts = sparse.csr_array(_pick_csr(node, few) if picking else _whole(node), shape)
+        by_gene = "csc" in node.attrs.get("encoding-type", "")
+        stored = (_pick_csc if by_gene else _pick_csr)(node, few) if picking else _whole(node)
+        counts = sparse.csc_array(stored, shape) if by_gene else sparse.csr_array(stored, shape)
         counts.check_format()  # SciPy's loops trust the indices.
     return columns_of(counts, genes)
 

@@ -33,6 +33,7 @@ from crnlang.data.orientation import find_orientation, matrix_from_table, refuse
 from crnlang.data.sources import Data, is_one_source_each, read_source
 from crnlang.data.table import Table, fold, listing, table_from_numbers
 from crnlang.errors import DataError, suggestion
+from crnlang.garbage import collection_paused
 from crnlang.model.network import Model
 from crnlang.observations import Observations
 
@@ -62,6 +63,7 @@ def observe(model: Model, data: Data, **layout: Any) -> Observations:
     return dataset.cells.observations(dataset.table)
 
 
+@collection_paused()
 def load_dataset(models: Sequence[Model], data: Data, layout: Layout) -> Dataset:
     needs = Needs.of(models)
     check_column_names(layout.column, needs)

@@ -163,7 +163,7 @@ def _parse_series(series: "pd.Series[Any]") -> tuple[Floats, Bools]:
     if not isinstance(series.dtype, pd.CategoricalDtype):
         series = pd.Series(_as_text(series.to_numpy(dtype=object)))  # Any object can be in it.
     codes, distinct = series.factorize(use_na_sentinel=False)
-    texts = _as_text(distinct.to_numpy(dtype=object))
+    texts = _as_text(np.asarray(distinct, dtype=object))
     numbers = np.asarray(pd.to_numeric(texts, errors="coerce"), dtype=np.float64)
     blank = [word.strip().lower() in ("", *MISSING_WORDS) for word in texts]
     words = np.isnan(numbers) & ~np.array(blank, dtype=np.bool_)

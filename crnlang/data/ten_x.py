@@ -1,5 +1,6 @@
 """Cell Ranger's matrices: their features, and the folders of text that hold them."""
 
+import zlib
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -75,5 +76,5 @@ def _read_mtx(path: Path, shape: tuple[int, int], genes: Ints) -> Counts:
             raise ValueError(f"it is {rows} by {columns}, for {expected}")
         with open_bytes(path) as file:
             return columns_of(sparse.csr_array(io.mmread(file)).T, genes)
-    except (ValueError, OSError, EOFError) as error:
+    except (ValueError, OSError, EOFError, zlib.error) as error:
         raise DataError(f"the matrix cannot be read: {error}", str(path)) from None

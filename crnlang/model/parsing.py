@@ -1,6 +1,6 @@
 """From a model's text to the IR: names are declared first, so statements come in any order."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from crnlang.errors import ModelError, suggestion
 from crnlang.garbage import collection_paused

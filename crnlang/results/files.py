@@ -1,7 +1,6 @@
 """Writing files so that a failure leaves the old ones whole, and text stays text."""
 
 import errno
-import gc
 import os
 import re
 import signal
@@ -73,18 +72,6 @@ def uninterrupted() -> Iterator[None]:
         signal.signal(signal.SIGINT, handler)
     if pressed:
         signal.raise_signal(signal.SIGINT)
-
-
-@contextmanager
-def without_garbage_collection() -> Iterator[None]:
-    """For work on every gene's record: searching them for cycles would take as long again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def csv_safe(frame: "pd.DataFrame") -> "pd.DataFrame":

@@ -227,7 +227,8 @@ def read_outcomes(path: Path, run: Run, stored: Sequence[Json]) -> list[Outcome]
         key = "condition_names" if role == "conditions" else "names"
         names = run.models[model].names if role == "draws" else outcome["data"][key]
         index = axes.index(role, outcome["gene"], outcome["group"], model)
-        return columns(role, tuple(names))[*index, *map(slice, shape)]
+        within: tuple[Any, ...] = (*index, *map(slice, shape))
+        return columns(role, tuple(names))[within]
 
     with h5py.File(path, "r", locking=False) as file:
         return [decode_outcome(outcome, run, partial(fetch, outcome)) for outcome in stored]

@@ -5,14 +5,14 @@ from os import PathLike
 from pathlib import Path
 
 from crnlang.errors import DataError
+from crnlang.garbage import collection_paused
 from crnlang.results.encoding import FORMAT_VERSION, Json, decode_run
-from crnlang.results.files import without_garbage_collection
 from crnlang.results.fit import Fit
 from crnlang.results.folder import recorded_seed
 from crnlang.results.netcdf import read_header, read_outcomes
 
 
-@without_garbage_collection()
+@collection_paused()
 def load_fit(path: str | PathLike[str]) -> Fit:
     """The fit that was saved in this folder, or in this posterior.nc, by any release so far."""
     path = Path(path)

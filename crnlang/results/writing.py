@@ -9,16 +9,17 @@ from pathlib import Path
 
 import pandas as pd
 
+from crnlang.garbage import collection_paused
 from crnlang.results.contents import Contents
 from crnlang.results.encoding import FORMAT_VERSION, Json, encode_run
-from crnlang.results.files import csv_safe, without_garbage_collection
+from crnlang.results.files import csv_safe
 from crnlang.results.folder import ResultFolder
 from crnlang.results.netcdf import write_netcdf
 from crnlang.results.report import report_page
 from crnlang.results.tables import Entry
 
 
-@without_garbage_collection()
+@collection_paused()
 def save_fit(fit: Contents, path: Path, force: bool) -> None:
     digest = _digest(fit)
     folder = ResultFolder(path, fit.run, force, digest)

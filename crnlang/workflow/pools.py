@@ -12,7 +12,7 @@ from multiprocessing import resource_tracker
 from typing import Any, Protocol, TypeVar, cast
 
 from crnlang.errors import OptionError, RunError
-from crnlang.workflow.process import collect_garbage_rarely
+from crnlang.garbage import collect_garbage_rarely
 
 Result = TypeVar("Result")
 

@@ -104,9 +104,10 @@ def with_settings(
 @cache
 def _thread_pools() -> ThreadpoolController:
     """Finding the loaded libraries takes milliseconds, so it is done once."""
-    import scipy.linalg  # noqa: F401  # SciPy brings a BLAS of its own, which must be found too.
     from threadpoolctl import ThreadpoolController
 
+    if os.environ.get("OPENBLAS_NUM_THREADS") != "1":  # As it is in our own processes.
+        import scipy.linalg  # noqa: F401  # It brings an OpenBLAS, which must be found too.
     return ThreadpoolController()
 
 

@@ -191,6 +191,12 @@ def test_damaged_files_are_reported(tmp_path):
     with pytest.raises(DataError, match="not a readable"):
         all_genes(path)
     folder = save_as("10x", FRAME, tmp_path)
+    packed = (matrix := folder / "matrix.mtx.gz").read_bytes()
+    for damaged in (packed[:30] + b"\xff" * 40, packed[:-20]):
+        matrix.write_bytes(damaged)
+        with pytest.raises(DataError, match=r"matrix\.mtx\.gz"):
+            all_genes(folder)
+    matrix.write_bytes(packed)
     (folder / "barcodes.tsv.gz").write_bytes(gzip.compress(b"c0\n"))
     with pytest.raises(DataError, match="4 by 12, for 4 genes and 1 barcodes"):
         all_genes(folder)
