@@ -9,10 +9,10 @@ import numpy as np
 from crnlang.arrays import Floats
 from crnlang.backends.cme.noise import NoisyLaws
 from crnlang.backends.cme.passive import simplify_passive
-from crnlang.backends.cme.protocols import HOPELESS, Laws, Query
+from crnlang.backends.cme.protocols import HOPELESS, Laws, Meter, Query
 from crnlang.backends.cme.scope import require_master_equation
 from crnlang.backends.cme.steady import SteadyLaws
-from crnlang.errors import CrnlangError, RunError
+from crnlang.errors import CrnlangError, UnsupportedError
 from crnlang.model.network import Model
 from crnlang.model.structure import is_stationary
 
@@ -31,10 +31,27 @@ def _compile_noise_free(model: Model, queries: Sequence[Query]) -> Laws:
     if any(query.inputs != queries[0].inputs for query in queries):
         return _ByInputs(model, queries)
     if is_stationary(model):
-        return SteadyLaws(model, queries)
+        return _compile_steady(model, queries)
     from crnlang.backends.cme.transient import compile_transient
 
     return compile_transient(model, queries)
+
+
+def _compile_steady(model: Model, queries: Sequence[Query]) -> Laws:
+    """With two species to cap, a fit is far faster by generating functions, where they apply."""
+    try:
+        laws = SteadyLaws(model, queries)
+    except UnsupportedError:
+        if mixture := _as_mixture(model, queries):
+            return mixture
+        raise
+    return (laws.capped.sum() > 1 and _as_mixture(model, queries)) or laws
+
+
+def _as_mixture(model: Model, queries: Sequence[Query]) -> Laws | None:
+    from crnlang.backends.cme.transient import compile_mixture_only
+
+    return None if queries[0].counts is None else compile_mixture_only(model, queries)
 
 
 class _ByInputs:
@@ -51,9 +68,15 @@ class _ByInputs:
             _compile_noise_free(model, [_cautious(queries[i]) for i in g]) for g in groups.values()
         ]
 
-    def probabilities(self, constants: Floats, error: float, workers: int = 1) -> Floats:
-        parts = [part.probabilities(constants, error, workers) for part in self._parts]
+    def probabilities(
+        self, constants: Floats, error: float, workers: int = 1, meter: Meter | None = None
+    ) -> Floats:
+        parts = [part.probabilities(constants, error, workers, meter) for part in self._parts]
         return np.hstack(parts)[:, self._order]
+
+    def explain_failure(self, constants: Floats, error: float) -> CrnlangError:
+        failing = (p for p in self._parts if np.isnan(p.probabilities(constants, error)).any())
+        return next(failing, self._parts[0]).explain_failure(constants, error)
 
 
 def _cautious(query: Query) -> Query:
@@ -62,14 +85,3 @@ def _cautious(query: Query) -> Query:
         return query
     counts = query.counts.clip(min=0)
     return replace(query, counts=counts * HOPELESS / (HOPELESS + counts.sum()))
-
-
-def explain_failure(laws: Laws, constants: Floats, error: float) -> CrnlangError:
-    """Why `laws` gives NaN for this one row of constants."""
-    if isinstance(laws, SteadyLaws):
-        return laws.explain_failure(constants, error)
-    return RunError(
-        "the master equation has no solution here: a rate or a noise argument is invalid, "
-        "or the counts grow past its limits",
-        help="`crnlang simulate --engine ssa` names the reaction at fault",
-    )

@@ -6,55 +6,24 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import sympy
-from scipy import special
 
 from crnlang.arrays import Bools, Floats
+from crnlang.backends.cme.densities import LOG_DENSITIES, binomial, exactly
 from crnlang.backends.cme.outcomes import box
 from crnlang.backends.cme.propensities import columns_of
-from crnlang.backends.cme.protocols import Laws, Query
+from crnlang.backends.cme.protocols import Laws, Meter, Query, no_solution
 from crnlang.backends.lanes import LANES
 from crnlang.backends.threads import slices
-from crnlang.errors import UnsupportedError
+from crnlang.errors import CrnlangError, UnsupportedError
 from crnlang.model.constants import with_inputs
 from crnlang.model.evaluation import evaluate
 from crnlang.model.expressions import Expr, names_in, symbol
 from crnlang.model.network import Model, Observable
 
 _COUNT = symbol("#count")  # No model can declare this name.
-_MAX_BOX = 200_000
+MAX_BOX = 200_000
+_MOST_LEVELS = 14
 _BATCH_VALUES = 1 << 21
-
-
-def _binomial(seen: Floats, trials: Floats, chance: Floats) -> Floats:
-    missed = trials - seen
-    ways = special.gammaln(trials + 1) - special.gammaln(seen + 1) - special.gammaln(missed + 1)
-    inside = ways + special.xlogy(seen, chance) + special.xlog1py(missed, -chance)
-    return np.where((chance < 0) | (chance > 1), np.nan, np.where(missed >= 0, inside, -np.inf))
-
-
-def _poisson(seen: Floats, mean: Floats) -> Floats:
-    return np.where(mean < 0, np.nan, special.xlogy(seen, mean) - mean - special.gammaln(seen + 1))
-
-
-def _normal(seen: Floats, mean: Floats, sd: Floats) -> Floats:
-    inside = -0.5 * ((seen - mean) / sd) ** 2 - np.log(sd * np.sqrt(2 * np.pi))
-    return np.where(sd == 0, -np.inf, inside)
-
-
-def _lognormal(seen: Floats, mu: Floats, sigma: Floats) -> Floats:
-    return _normal(np.log(seen), mu, sigma) - np.log(seen)
-
-
-def _exactly(seen: Floats, value: Floats) -> Floats:
-    return np.where(np.isclose(seen, value, rtol=1e-12, atol=1e-9), 0.0, -np.inf)
-
-
-_LOG_DENSITIES: dict[str, Callable[..., Floats]] = {
-    "binomial": _binomial,
-    "poisson": _poisson,
-    "normal": _normal,
-    "lognormal": _lognormal,
-}
 
 
 @dataclass(frozen=True)
@@ -80,7 +49,7 @@ def _channel(model: Model, observable: Observable) -> _Channel:
                 observable.span,
                 help="use `--method abc`",
             )
-    log_density = _LOG_DENSITIES[observable.noise.name] if observable.noise else _exactly
+    log_density = LOG_DENSITIES[observable.noise.name] if observable.noise else exactly
     return _Channel(sympy.Add(*species), log_density, arguments)
 
 
@@ -101,22 +70,24 @@ class NoisyLaws:
         self._first_tops = dict.fromkeys(names, 16)
         for query in queries:
             for name, top in zip(query.observables, query.outcomes.max(axis=0), strict=True):
-                if self._channels[name].log_density in (_binomial, _exactly):
+                if self._channels[name].log_density in (binomial, exactly):
                     self._first_tops[name] = max(self._first_tops[name], int(top) + 2)
-        self._compiled: dict[int, Laws | None] = {0: self._compile_level(0)}
+        self._compiled: dict[int, Laws | UnsupportedError] = {0: self._compile_level(0)}
 
-    def probabilities(self, constants: Floats, error: float, workers: int = 1) -> Floats:
+    def probabilities(
+        self, constants: Floats, error: float, workers: int = 1, meter: Meter | None = None
+    ) -> Floats:
         width = sum(len(query.outcomes) for query in self._queries)
         result = np.full((len(constants), width), np.nan)
-        pending, level = np.arange(len(constants)), 0
-        while len(pending) and (laws := self._laws_at(level)):
+        pending, level = np.arange(len(constants)), self._first_level(constants)
+        while len(pending) and not isinstance(laws := self._laws_at(level), UnsupportedError):
             sizes = [int(np.prod(self._shape(query, level))) for query in self._queries]
             done = np.ones(len(pending), dtype=bool)
             held = max(sum(sizes), *(self._values_held(query, level) for query in self._queries))
             for batch in slices(len(pending), max(LANES, _BATCH_VALUES // held)):
                 rows = constants[pending[batch]]
                 counts = np.split(
-                    laws.probabilities(rows, error, workers), np.cumsum(sizes)[:-1], 1
+                    laws.probabilities(rows, error, workers, meter), np.cumsum(sizes)[:-1], 1
                 )
                 pairs = zip(self._queries, counts, strict=True)
                 parts = [self._mix(query, level, rows, law, error) for query, law in pairs]
@@ -126,12 +97,35 @@ class NoisyLaws:
         result[pending] = np.nan
         return result
 
+    def explain_failure(self, constants: Floats, error: float) -> CrnlangError:
+        level = self._first_level(constants)
+        while not isinstance(laws := self._laws_at(level), UnsupportedError):
+            law = laws.probabilities(constants, error)
+            if np.isnan(law).any():
+                return laws.explain_failure(constants, error)
+            if law.sum() > len(self._queries) - error:
+                return no_solution()
+            level += 1
+        return laws
+
+    def _first_level(self, constants: Floats) -> int:
+        """The first whose box holds the likeliest count behind each value, for some particle."""
+        levels = np.zeros(len(constants), dtype=np.int64)
+        for query in self._queries:
+            values = self._values(query, constants)
+            for name, column in zip(query.observables, query.outcomes.T, strict=True):
+                counts = self._first_tops[name] * 2.0 ** np.arange(_MOST_LEVELS)
+                logs = self._emission(name, values, counts, column.max(keepdims=True))[..., 0]
+                # Noise that only ever nears its peak says nothing of the count.
+                levels = np.maximum(levels, logs.argmax(axis=1) % (_MOST_LEVELS - 1))
+        return int(levels.min(initial=_MOST_LEVELS))
+
     def _shape(self, query: Query, level: int) -> list[int]:
         return [(self._first_tops[name] << level) + 1 for name in query.observables]
 
     def _compile_level(self, level: int) -> Laws:
         shapes = [self._shape(query, level) for query in self._queries]
-        if (size := max(float(np.prod(shape, dtype=float)) for shape in shapes)) > _MAX_BOX:
+        if (size := max(float(np.prod(shape, dtype=float)) for shape in shapes)) > MAX_BOX:
             message = f"the master equation is too large: about {size:,.0f} states behind the noise"
             raise UnsupportedError(message, help="use `--method abc`")
         boxes = (box(np.array(shape) - 1.0) for shape in shapes)
@@ -140,26 +134,27 @@ class NoisyLaws:
         ]
         return self._compile(self._counts_model, queries)
 
-    def _laws_at(self, level: int) -> Laws | None:
+    def _laws_at(self, level: int) -> Laws | UnsupportedError:
         if level not in self._compiled:
             try:
                 self._compiled[level] = self._compile_level(level)
-            except UnsupportedError:
-                self._compiled[level] = None
+            except UnsupportedError as refusal:
+                self._compiled[level] = refusal
         return self._compiled[level]
+
+    def _values(self, query: Query, constants: Floats) -> dict[str, Floats]:
+        columns = columns_of(self._model, with_inputs(self._model, constants, query.inputs))
+        return {name: c[..., None] for name, c in columns.items()} | {"t": np.array(query.time)}
 
     def _mix(
         self, query: Query, level: int, constants: Floats, law: Floats, error: float
     ) -> tuple[Floats, Bools]:
         """The query's probabilities, and whether the box was large enough for each particle."""
-        constants = with_inputs(self._model, constants, query.inputs)
-        values = {name: c[..., None] for name, c in columns_of(self._model, constants).items()}
-        values["t"] = np.array(query.time)
-        shape = self._shape(query, level)
+        values, shape = self._values(query, constants), self._shape(query, level)
         mixed, edge, picks = law.reshape(-1, *shape), np.zeros((1, 1)), []
         for name, size, column in zip(query.observables, shape, query.outcomes.T, strict=True):
             seen, places = np.unique(column, return_inverse=True)
-            emission = self._emission(name, values, size, seen)
+            emission = self._emission(name, values, np.arange(float(size)), seen)
             # The first axis of counts becomes the last axis, of values seen.
             by_count = np.moveaxis(mixed, 1, -1).reshape(len(law), -1, size)
             mixed = (by_count @ np.exp(emission)).reshape(len(law), *mixed.shape[2:], len(seen))
@@ -176,10 +171,12 @@ class NoisyLaws:
         shape, distinct = self._shape(query, level), [len(set(seen)) for seen in query.outcomes.T]
         return max(math.prod(map(max, shape, distinct)), max(shape) * max(distinct))
 
-    def _emission(self, name: str, values: Mapping[str, Floats], size: int, seen: Floats) -> Floats:
+    def _emission(
+        self, name: str, values: Mapping[str, Floats], counts: Floats, seen: Floats
+    ) -> Floats:
         """(particle or 1, count, value seen): the log density."""
         channel = self._channels[name]
-        known = {**values, _COUNT.name: np.arange(float(size))[None, :, None]}
+        known = {**values, _COUNT.name: counts[None, :, None]}
         with np.errstate(all="ignore"):
             logs = channel.log_density(seen, *(evaluate(a, known) for a in channel.arguments))
-        return logs + np.zeros((1, size, 1))
+        return logs + np.zeros((1, len(counts), 1))

@@ -1,4 +1,4 @@
-"""Exact simplifications for passive molecules, which affect nothing and decay independently.
+"""Exact simplifications for passive molecules, which only decay or turn into one another.
 
 It does not matter whether such a molecule is missed when counted or is never made, so a capture
 efficiency moves into the production rate, and the equation's size follows the data however poor
@@ -13,7 +13,7 @@ from functools import lru_cache
 import sympy
 
 from crnlang.model.expressions import TIME, Expr, If, LessOrEqual, names_in, symbol
-from crnlang.model.network import Model, Observable, Reaction, Term, TriggeredEvent
+from crnlang.model.network import Model, Reaction, Term, TriggeredEvent
 
 _LARGEST_BURST = 30  # A burst of n molecules becomes n + 1 reactions.
 
@@ -22,15 +22,9 @@ _LARGEST_BURST = 30  # A burst of n molecules becomes n + 1 reactions.
 def simplify_passive(model: Model) -> Model:
     """A model whose observables have the same law, on fewer states or with less noise."""
     passive = _passive_species(model)
-    for index, observable in enumerate(model.observables):
-        if observable.noise and _can_absorb_capture(model, observable, passive):
-            total, capture = observable.noise.arguments
-            reactions = model.reactions
-            for name in sorted(names_in(total)):
-                reactions = tuple(part for r in reactions for part in _thin(r, name, capture))
-            observables = list(model.observables)
-            observables[index] = replace(observable, value=total, noise=None)
-            model = replace(model, reactions=reactions, observables=tuple(observables))
+    for name in sorted(passive):
+        model = _absorb_capture(model, name, passive)
+    passive -= {r.reactants[0].species for r in model.reactions if _converts(r)}
     seen = {name for o in model.observables for e in o.expressions for name in names_in(e)}
     for kept, merged in itertools.combinations(sorted(passive & seen), 2):
         if {kept, merged} <= set(model.species_names) and _are_alike(model, kept, merged):
@@ -38,37 +32,60 @@ def simplify_passive(model: Model) -> Model:
     return model
 
 
+def _acts_alone(reaction: Reaction) -> bool:
+    """Whether one molecule vanishes, or becomes one other."""
+    shape = [term.count for term in reaction.reactants], sorted(reaction.change.values())
+    return reaction.mass_action and shape in (([1], [-1]), ([1], [-1, 1]))
+
+
+def _converts(reaction: Reaction) -> bool:
+    return _acts_alone(reaction) and bool(reaction.products)
+
+
 def _passive_species(model: Model) -> set[str]:
     active = {s.name for s in model.species if s.initial != 0}
     for reaction in model.reactions:
         active |= names_in(reaction.rate)
         active |= {term.species for term in reaction.products if term.count > _LARGEST_BURST}
-        if not (
-            reaction.mass_action
-            and list(reaction.change.values()) == [-1]
-            and not reaction.products
-        ):
+        if not _acts_alone(reaction):
             active |= {term.species for term in reaction.reactants}
     for event in model.events:
         active |= {name for a in event.assignments for name in (a.name, *names_in(a.value))}
         active |= names_in(event.condition) if isinstance(event, TriggeredEvent) else set()
-    return set(model.species_names) - active
+    conversions = [set(r.change) for r in model.reactions if _converts(r)]
+    return set(model.species_names) - _connected(active, conversions)
 
 
-def _can_absorb_capture(model: Model, observable: Observable, passive: set[str]) -> bool:
-    if not observable.noise or observable.noise.name != "binomial":
-        return False
-    total, capture = observable.noise.arguments
-    counted = names_in(total)
-    others = (
-        e for other in model.observables if other is not observable for e in other.expressions
+def _connected(names: set[str], links: list[set[str]]) -> set[str]:
+    while (wider := names.union(*(link for link in links if link & names))) != names:
+        names = wider
+    return names
+
+
+def _absorb_capture(model: Model, name: str, passive: set[str]) -> Model:
+    """If this species, its other forms and all that is counted with them share one capture."""
+    species = set(model.species_names)
+    read = [species & set().union(*map(names_in, o.expressions)) for o in model.observables]
+    forms = _connected({name}, [*read, *(set(r.change) for r in model.reactions if _converts(r))])
+    observers = [o for o, own in zip(model.observables, read, strict=True) if own & forms]
+    laws = [o.noise.arguments for o in observers if o.noise and o.noise.name == "binomial"]
+    if not (forms <= passive and 0 < len(laws) == len(observers)):
+        return model
+    total, capture = sum(total for total, _ in laws), laws[0][1]
+    if (
+        total != sum(map(symbol, names_in(total) & forms))  # Each molecule is counted once.
+        or any(own != capture for _, own in laws)
+        or names_in(capture) & {*species, TIME.name}
+    ):
+        return model
+    reactions = model.reactions
+    for form in sorted(forms):
+        reactions = tuple(part for r in reactions for part in _thin(r, form, capture))
+    observables = tuple(
+        replace(o, value=o.expressions[0], noise=None) if o in observers else o
+        for o in model.observables
     )
-    return (
-        counted <= passive
-        and total == sum(map(symbol, counted))
-        and not names_in(capture) & {*model.species_names, TIME.name}
-        and not any(names_in(expression) & counted for expression in others)
-    )
+    return replace(model, reactions=reactions, observables=observables)
 
 
 def _are_alike(model: Model, first: str, second: str) -> bool:
@@ -114,7 +131,7 @@ def _merge(model: Model, kept: str, merged: str) -> Model:
 def _thin(reaction: Reaction, name: str, capture: Expr) -> list[Reaction]:
     """One reaction for each number of its new molecules that will be captured."""
     made = reaction.change.get(name, 0)
-    if made <= 0:
+    if made <= 0 or _converts(reaction):
         return [reaction]
     # A capture above 1 must give an invalid rate, even if the reaction for a miss drops out.
     captured = If(LessOrEqual(capture, 1), capture, -1)

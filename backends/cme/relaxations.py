@@ -33,19 +33,11 @@ def compile_relaxation(
         from crnlang.backends.cme.lp import LpRelaxation
 
         return LpRelaxation(lp_constraints(model, queries, refinement), statistics)
-    converged = converged_relaxation(model, queries, statistics, refinement.error)
-    laws = converged.laws
+    laws = compile_laws(model, [replace(query, tails=False) for query in queries])
     if isinstance(laws, SteadyLaws) and len(queries) == 1 and not laws.has_hidden_caps:
         return RayRelaxation(Cone(laws, np.array(laws.first_caps)), statistics)
     # With a hidden species there are hundreds of rays, and they coincide once its cap is right.
-    return converged
-
-
-def converged_relaxation(
-    model: Model, queries: Sequence[Query], statistics: Statistics, error: float
-) -> ConvergedRelaxation:
-    laws = compile_laws(model, [replace(query, tails=False) for query in queries])
-    return ConvergedRelaxation(laws, queries, statistics, error)
+    return ConvergedRelaxation(laws, queries, statistics, refinement.error)
 
 
 def lp_constraints(model: Model, queries: Sequence[Query], refinement: Refinement) -> "Constraints":

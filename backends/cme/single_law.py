@@ -8,12 +8,12 @@ import numpy as np
 
 from crnlang.arrays import Floats, Ints
 from crnlang.backends.cme.outcomes import known_values, observed_expressions, shown_by
-from crnlang.backends.cme.protocols import Query
+from crnlang.backends.cme.protocols import Meter, Query, no_solution
 from crnlang.backends.cme.states import StateSpace, enumerate_states
 from crnlang.backends.cme.steady import initial_state, stationary_chain
 from crnlang.backends.cme.truncation import Truncation
 from crnlang.backends.rows import label_rows
-from crnlang.errors import RunError, UnsupportedError
+from crnlang.errors import UnsupportedError
 from crnlang.model.expressions import TIME, names_in
 from crnlang.model.network import Model
 
@@ -60,13 +60,9 @@ def projected_laws(model: Model, constants: Floats, queries: Sequence[Query]) ->
         states = [replace(query, outcomes=space.states.astype(float)) for query in queries]
         readout = sparse.eye_array(len(space) + 1, len(space), format="csr")
         propagator = Propagator(space, states, [readout] * len(queries))
-        laws, beyond = propagator.solve(constants, SMALLEST_ERROR)
+        laws, beyond = propagator.solve(constants, SMALLEST_ERROR, Meter())
         if np.isnan(laws).any():
-            raise RunError(
-                "the master equation has no solution here: a rate or an event is invalid, "
-                "or the rates are too fast for so many states",
-                help="`crnlang simulate --engine ssa` names the reaction at fault",
-            )
+            raise no_solution()
         return _Attempt(space.jumps, laws.reshape(len(queries), -1), beyond[0])
 
     start = np.array(start_of(model, queries), dtype=np.int64)

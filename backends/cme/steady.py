@@ -9,7 +9,7 @@ import numpy as np
 from crnlang.arrays import Bools, Floats, Ints
 from crnlang.backends.cme.chain import Chain, chain_for, reactions_before_start
 from crnlang.backends.cme.outcomes import known_values, match_rows, observed_expressions, shown_by
-from crnlang.backends.cme.protocols import HOPELESS, Query
+from crnlang.backends.cme.protocols import HOPELESS, Meter, Query
 from crnlang.backends.cme.states import too_large
 from crnlang.backends.cme.truncation import Caps, Readout, Truncation, truncate
 from crnlang.errors import ModelError, UnsupportedError
@@ -65,10 +65,14 @@ class SteadyLaws:
                 largest = np.maximum(largest, top * np.array(named))
         return largest
 
-    def probabilities(self, constants: Floats, error: float, workers: int = 1) -> Floats:
-        return self.solve(constants, error, workers)[0]
+    def probabilities(
+        self, constants: Floats, error: float, workers: int = 1, meter: Meter | None = None
+    ) -> Floats:
+        return self.solve(constants, error, workers, meter)[0]
 
-    def solve(self, constants: Floats, error: float, workers: int = 1) -> tuple[Floats, Ints]:
+    def solve(
+        self, constants: Floats, error: float, workers: int = 1, meter: Meter | None = None
+    ) -> tuple[Floats, Ints]:
         """The probabilities, and the caps at which each particle's were found."""
         constants = with_inputs(self.model, constants, self.inputs)
         laws = np.empty((len(constants), self._width))
@@ -78,6 +82,8 @@ class SteadyLaws:
         while len(pending):
             for shared, rows in _by_caps(caps, pending).items():
                 if self._can_afford(shared):
+                    if meter:
+                        meter.spend(self.truncation(shared).operations * len(rows))
                     laws[rows], lost = self._solve_at(shared, constants[rows], error, workers)
                     overflowing[rows] = lost > error
                 else:
@@ -88,12 +94,16 @@ class SteadyLaws:
         return laws, caps
 
     @property
+    def capped(self) -> Bools:
+        return self.truncation(self.first_caps).capped
+
+    @property
     def has_hidden_caps(self) -> bool:
-        return bool((self.truncation(self.first_caps).capped & ~self.observed).any())
+        return bool((self.capped & ~self.observed).any())
 
     @cached_property
     def _is_branching(self) -> bool:
-        return self.chain.is_branching_in(self.truncation(self.first_caps).capped)
+        return self.chain.is_branching_in(self.capped)
 
     def explain_failure(self, constants: Floats, error: float) -> ModelError:
         """Why the probabilities are NaN for this one row of constants."""
@@ -113,8 +123,10 @@ class SteadyLaws:
         return self.truncation(caps).explain_invalid(self.model, constants)
 
     def _choose_first_caps(self) -> Caps:
+        # Data needs room above it, for `_caps_to_double` to judge by rough likelihoods.
+        room = 1.0 if self._counts is None else 2.5
         # Conserved species can gather all that the start holds; their caps then never bind.
-        least = np.maximum(2.5 * self.largest_outcomes(), sum(self.start)) + self.chain.reach
+        least = np.maximum(room * self.largest_outcomes(), sum(self.start)) + self.chain.reach
         # Rounded up to a power of sqrt(2), so that genes share truncations.
         steps = np.ceil(2 * np.log2(np.maximum(least / _LEAST_CAP, 1)))
         caps = tuple(int(min(_LEAST_CAP * 2 ** (step / 2), 2**40)) for step in steps)

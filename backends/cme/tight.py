@@ -47,7 +47,7 @@ class ConvergedRelaxation:
     def __init__(
         self, laws: Laws, queries: Sequence[Query], statistics: Statistics, error: float
     ) -> None:
-        self.laws, self._statistics, self._error = laws, statistics, error
+        self._laws, self._statistics, self._error = laws, statistics, error
         # All other outcomes have 1 minus the listed ones' probability, so they fold into an offset.
         sizes = [len(query.outcomes) for query in queries]
         others = np.cumsum(sizes) + np.arange(len(sizes))
@@ -57,7 +57,7 @@ class ConvergedRelaxation:
 
     def points(self, constants: Floats, workers: int) -> Floats:
         """(particle, statistic), of each one's law."""
-        laws = self.laws.probabilities(constants, self._error, workers)
+        laws = self._laws.probabilities(constants, self._error, workers)
         return np.asarray(laws @ self._features + self._offset)
 
     def nearest(self, constants: Floats, targets: Targets, ceiling: float, workers: int) -> Nearest:

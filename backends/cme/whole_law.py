@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from crnlang.arrays import Floats
-from crnlang.backends.cme.compile import compile_laws, explain_failure
+from crnlang.backends.cme.compile import compile_laws
 from crnlang.backends.cme.outcomes import box, is_count
 from crnlang.backends.cme.passive import simplify_passive
 from crnlang.backends.cme.protocols import Query
@@ -94,7 +94,7 @@ def _solve(model: Model, rows: Floats, query: Query) -> Floats:
     laws = compile_laws(model, [query])
     law = laws.probabilities(rows, ERROR)[0]
     if np.isnan(law).any():
-        raise explain_failure(laws, rows, ERROR)
+        raise laws.explain_failure(rows, ERROR)
     return np.asarray(law)
 
 

@@ -43,7 +43,7 @@ def draw_steady(
     for number, start in enumerate(distinct.astype(np.int64).tolist()):
         # A mode that the pilot did not visit most likely mirrors the one that it did.
         tops = (np.full(len(largest), largest.max(initial=0)), largest)
-        options = (_laws_of(model, tuple(start), tuple(np.ceil(top / 2))) for top in tops)
+        options = (_laws_of(model, tuple(start), tuple(np.ceil(1.25 * top))) for top in tops)
         if (laws := next(filter(None, options), None)) is None:
             continue
         order = [laws.chain.species.index(name) for name in model.species_names]

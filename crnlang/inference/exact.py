@@ -3,13 +3,14 @@
 It is the limit of SFABC on the whole histogram as the tolerance falls to zero.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from crnlang.arrays import Floats
-from crnlang.errors import CrnlangError
+from crnlang.errors import UnsupportedError
 from crnlang.inference.coordinates import Coordinates
-from crnlang.inference.likelihood import JumpLikelihood, Likelihood, likelihood_for
+from crnlang.inference.likelihood import Likelihood, likelihood_for, refuse_if_too_large
 from crnlang.inference.predictive import with_predictive
 from crnlang.inference.protocols import Context, Options
 from crnlang.inference.sampling import Sample
@@ -19,6 +20,8 @@ from crnlang.observations import Observations
 from crnlang.posterior import Posterior
 from crnlang.streams import Stream
 
+MAX_WORK = 3e11  # Multiplications, or some two minutes, past which `auto` turns to another method.
+_EVALUATIONS = 1000  # That a fit takes, for each square of its number of unknowns.
 _LEAST_ESS = 400  # However few draws are asked for: the evidence needs it too.
 _BUDGET_FOR_EACH_DRAW = 500
 _ODE_BREADTH = 4.0  # Time courses have narrow modes among broad false ones, and are cheap to solve.
@@ -29,12 +32,11 @@ class Tempered:
     """The likelihood to the power 1 / level."""
 
     likelihood: Likelihood
+    most_work: float  # For each particle.
 
     def score(self, particles: Floats, stream: Stream, ceiling: float, workers: int) -> Floats:
-        if isinstance(self.likelihood, JumpLikelihood):
-            # An error in the log-likelihood is divided by the temperature too.
-            return self.likelihood.log_likelihood(particles, workers, max(1, ceiling / 4))[:, None]
-        return self.likelihood.log_likelihood(particles, workers)[:, None]
+        slack = max(1, ceiling / 4)  # An error in the log-likelihood is divided by the level too.
+        return self.likelihood.log_likelihood(particles, workers, slack, self.most_work)[:, None]
 
     def log_weights(self, scores: Floats, level: float) -> Floats:
         return scores[:, 0] / level
@@ -63,29 +65,25 @@ def sample_each(
     samples, refusals = [], []
     for index, model in enumerate(models):
         likelihood, own = likelihood_for(model, data), context.child("exact", index)
+        work = MAX_WORK if context.has_fallback else math.inf
+        target = Tempered(likelihood, work / (_EVALUATIONS * max(len(model.fitted), 2) ** 2))
         try:
-            samples += run_smc([model], [Tempered(likelihood)], plan, options, own)
+            samples += run_smc([model], [target], plan, options, own)
         except NothingAcceptedError as error:
             # In a selection, a model that cannot produce the data simply has no evidence.
-            refusals.append(_reason(model, likelihood, own.stream) or error)
+            space = Coordinates.of(model)
+            trials = space.to_values(space.draw(256, own.stream.generator()))
+            refusals.append(likelihood.explain_rejection(trials) or error)
+            if isinstance(refusals[-1], UnsupportedError):
+                raise refusals[-1] from None
             warning = f"{model.name} has probability 0: {refusals[-1].message}."
             samples.append(Sample.empty(model, warning))
-        if (stray := samples[-1].notable_failure) is not None and isinstance(
-            likelihood, JumpLikelihood
-        ):
-            likelihood.refuse_if_too_large(
-                stray
-            )  # The solver's limit would be cutting the posterior.
+        # The solver's limits must not cut the posterior.
+        if (stray := samples[-1].notable_failure) is not None:
+            refuse_if_too_large(likelihood, stray)
     if len(refusals) == len(models):
         raise refusals[0]
     return samples
-
-
-def _reason(model: Model, likelihood: Likelihood, stream: Stream) -> CrnlangError | None:
-    if not isinstance(likelihood, JumpLikelihood):
-        return None
-    space = Coordinates.of(model)
-    return likelihood.explain_rejection(space.to_values(space.draw(256, stream.generator())))
 
 
 def _posterior(

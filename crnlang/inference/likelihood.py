@@ -1,16 +1,18 @@
 """The likelihood of a model, where one can be computed."""
 
+import math
+from dataclasses import replace
 from functools import lru_cache
 from typing import Protocol
 
 import numpy as np
 
 from crnlang.arrays import Floats, Ints
-from crnlang.backends.cme.compile import compile_laws, explain_failure
-from crnlang.backends.cme.protocols import Laws
+from crnlang.backends.cme.compile import compile_laws
+from crnlang.backends.cme.protocols import Laws, Meter
 from crnlang.backends.cme.steady import SteadyLaws
 from crnlang.errors import CrnlangError, DataError, UnsupportedError
-from crnlang.inference.conditions import conditions_of, for_model
+from crnlang.inference.conditions import Conditions, conditions_of, for_model
 from crnlang.inference.coordinates import Coordinates
 from crnlang.model.constants import constants_for
 from crnlang.model.network import Model
@@ -25,8 +27,17 @@ _TRIALS = 16
 
 
 class Likelihood(Protocol):
-    def log_likelihood(self, particles: Floats, workers: int = 1) -> Floats:
-        """(particle,), of the rows as listed; NaN where it cannot be computed."""
+    def log_likelihood(
+        self, particles: Floats, workers: int = 1, slack: float = 1.0, most_work: float = math.inf
+    ) -> Floats:
+        """(particle,), of the rows as listed; NaN where it cannot be computed.
+
+        `slack` multiplies the error that is allowed. It may raise `UnsupportedError` once it has
+        spent `most_work` multiplications for each particle.
+        """
+
+    def explain_rejection(self, particles: Floats) -> CrnlangError | None:
+        """Why none of these particles can produce the data, if one cause holds for all."""
 
     def predict(self, particles: Floats, rows: Ints, stream: Stream, workers: int = 1) -> Floats:
         """(particle, row, observable): new data, under these rows' times and inputs."""
@@ -47,6 +58,19 @@ def likelihood_for(model: Model, data: Observations) -> Likelihood:
     return JumpLikelihood(model, data)
 
 
+@lru_cache(maxsize=4)
+def histogram_laws(model: Model, conditions: Conditions) -> Laws:
+    """The laws of `Conditions.boxed`, to the accuracy that a histogram needs."""
+    queries = for_model(model, conditions.boxed)
+    return compile_laws(model, [replace(query, tails=False) for query in queries])
+
+
+def refuse_if_too_large(likelihood: Likelihood, particle: Floats) -> None:
+    """For a particle whose likelihood is NaN, which may also be for an invalid rate."""
+    if isinstance(cause := likelihood.explain_rejection(particle[None]), UnsupportedError):
+        raise cause
+
+
 class JumpLikelihood:
     """The product of the master equation's probabilities over independent cells."""
 
@@ -62,26 +86,21 @@ class JumpLikelihood:
             space = Coordinates.of(model)
             trials = space.to_values(space.draw(_TRIALS, np.random.default_rng(0)))
             if np.isnan(self.log_likelihood(trials)).all():
-                self.refuse_if_too_large(trials[0])
+                refuse_if_too_large(self, trials[0])
 
-    def refuse_if_too_large(self, particle: Floats) -> None:
-        """For a particle whose likelihood is NaN, which may also be for an invalid rate."""
-        cause = explain_failure(self.laws, constants_for(self._model, particle[None]), self.error)
-        if isinstance(cause, UnsupportedError):
-            raise cause
-
-    def log_likelihood(self, particles: Floats, workers: int = 1, slack: float = 1.0) -> Floats:
-        """`slack` multiplies the error that is allowed."""
+    def log_likelihood(
+        self, particles: Floats, workers: int = 1, slack: float = 1.0, most_work: float = math.inf
+    ) -> Floats:
+        constants, meter = constants_for(self._model, particles), Meter(most_work * len(particles))
         error = min(self.error * slack, _LARGEST_ERROR)
-        laws = self.laws.probabilities(constants_for(self._model, particles), error, workers)
+        laws = self.laws.probabilities(constants, error, workers, meter)
         impossible = (laws == 0).any(axis=1)
         laws[impossible] = 1.0  # Interpolation gives some counts a negative sign.
         return np.where(impossible, -np.inf, np.log(laws) @ self._counts)
 
     def predict(self, particles: Floats, rows: Ints, stream: Stream, workers: int = 1) -> Floats:
         try:
-            queries = for_model(self._model, self._conditions.boxed)
-            laws = compile_laws(self._model, queries)
+            queries, laws = self._conditions.boxed, histogram_laws(self._model, self._conditions)
         except UnsupportedError:
             from crnlang.backends.simulation.predictor import Predictor
 
@@ -103,13 +122,12 @@ class JumpLikelihood:
         return result
 
     def explain_rejection(self, particles: Floats) -> CrnlangError | None:
-        """Why none of these particles can produce the data, if one cause holds for all."""
         constants = constants_for(self._model, particles)
         binned = self._conditions.binned
         laws = compile_laws(self._model, for_model(self._model, binned.queries))
         probabilities = laws.probabilities(constants, self.error)
         if np.isnan(probabilities).all():
-            return explain_failure(laws, constants[:1], self.error)
+            return laws.explain_failure(constants[:1], self.error)
         impossible = np.flatnonzero((probabilities > 0).sum(axis=0)[binned.columns] == 0)
         if not len(impossible):
             return None

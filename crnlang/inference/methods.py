@@ -47,10 +47,10 @@ class Sfabc:
         require_plain_priors(model)
         require_master_equation(model)
         if data is not None:
-            from crnlang.backends.cme.compile import compile_laws
-            from crnlang.inference.conditions import conditions_of, for_model
+            from crnlang.inference.conditions import conditions_of
+            from crnlang.inference.likelihood import histogram_laws
 
-            compile_laws(model, for_model(model, conditions_of((model,), data).boxed))
+            histogram_laws(model, conditions_of((model,), data))
 
     def fit(
         self, models: Sequence[Model], data: Observations | None, options: Options, context: Context

@@ -46,12 +46,14 @@ def _stay_silent(stage: str, done: float) -> None:
 
 @dataclass(frozen=True)
 class Context:
-    """What a run provides. Only `stream` may change the result."""
+    """What a run provides. Only `stream` may change a method's result."""
 
     stream: Stream
     workers: int = 1
     journal: Journal = field(default_factory=NoJournal)
     progress: Callable[[str, float], None] = _stay_silent  # The stage, and the share of it done.
+    # Whether another method will take over if `fit` raises `UnsupportedError` for its cost.
+    has_fallback: bool = False
 
     def child(self, *steps: int | str) -> "Context":
         return replace(self, stream=self.stream.child(*steps))

@@ -14,13 +14,14 @@ import numpy as np
 from crnlang.arrays import Floats
 from crnlang.backends.cme.compile import compile_laws
 from crnlang.backends.cme.protocols import Query
-from crnlang.backends.cme.relaxations import compile_relaxation, converged_relaxation
+from crnlang.backends.cme.relaxations import compile_relaxation
 from crnlang.backends.cme.statistics import Refinement
+from crnlang.backends.cme.tight import ConvergedRelaxation
 from crnlang.inference.comparison import Comparison, compare_laws
-from crnlang.inference.conditions import conditions_of, for_model
+from crnlang.inference.conditions import Conditions, conditions_of, for_model
 from crnlang.inference.exact import sample_each
 from crnlang.inference.feasibility import Feasibility, NormalFeasibility
-from crnlang.inference.likelihood import likelihood_for, solver_error
+from crnlang.inference.likelihood import histogram_laws, likelihood_for, solver_error
 from crnlang.inference.population import Target, normalised
 from crnlang.inference.predictive import with_predictive
 from crnlang.inference.protocols import Context, Options
@@ -51,11 +52,12 @@ def fit(
     assert data is not None
     pilot = _Pilot(models, data, options.max_time, context.child("pilot"))
     distance = load_plugin("distance", options.distance)()
-    comparison = compare_laws(distance, conditions_of(tuple(models), data), pilot)
+    conditions = conditions_of(tuple(models), data)
+    comparison = compare_laws(distance, conditions, pilot)
     adapts = options.sampler == "smc" and options.kernel == "fitted" and not options.tolerance
     targets: Sequence[Target]
     if comparison.local and adapts and options.relaxation == "tight":
-        targets = [_normal_target(model, comparison, pilot.error) for model in models]
+        targets = [_normal_target(model, conditions, comparison, pilot.error) for model in models]
         plan = _plan(comparison, options)
     else:
         rng = context.stream.child("resampling").generator()
@@ -83,9 +85,11 @@ def fit(
     ]
 
 
-def _normal_target(model: Model, comparison: Comparison, error: float) -> Target:
-    queries = for_model(model, comparison.queries)
-    relaxation = converged_relaxation(model, queries, comparison.statistics, error)
+def _normal_target(
+    model: Model, conditions: Conditions, comparison: Comparison, error: float
+) -> Target:
+    laws = histogram_laws(model, conditions)
+    relaxation = ConvergedRelaxation(laws, conditions.boxed, comparison.statistics, error)
     return NormalFeasibility(model, relaxation, comparison.resamplings[0].mean)
 
 

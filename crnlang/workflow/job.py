@@ -1,7 +1,7 @@
 """One fit, from values to an outcome. It is the same code in every process and on every cluster."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from crnlang.arrays import Floats
 from crnlang.data.cells import Cells
@@ -78,11 +78,12 @@ class Job:
         self, data: Observations | None, context: Context, announce: Callable[[Choice], object]
     ) -> tuple[Choice, list[Posterior]]:
         announce(choice := choose_method(self.method, self.models, data, self.options))
+        context = replace(context, has_fallback=(self.method, choice.name) == ("auto", "exact"))
         try:
             return choice, choice.method.fit(self.models, data, self.options, context)
         except UnsupportedError as refusal:
             # Only sampling shows whether the posterior lies where the states are too many.
-            if (self.method, choice.name) != ("auto", "exact"):
+            if not context.has_fallback:
                 raise
             announce(choice := choose_fallback(refusal, self.models, data, self.options))
         # A stream of its own keeps the journal from replaying the first method's steps.

@@ -9,6 +9,7 @@ from crnlang.backends.cme.compile import compile_laws
 from crnlang.backends.cme.chain import Chain
 from crnlang.backends.cme.modes import Descent
 from crnlang.backends.cme.outcomes import box
+from crnlang.backends.cme.passive import simplify_passive
 from crnlang.backends.cme.protocols import Query
 from crnlang.backends.cme.whole_law import whole_laws
 from crnlang.errors import UnsupportedError
@@ -234,6 +235,24 @@ def test_binomial_capture(network):
     model = steady(f"param a = {a}; param b = {b}; {known.network}; observe n ~ binomial(X, 0.3)")
     expected = stats.binom.pmf(np.arange(10)[:, None], np.arange(90), 0.3) @ known.law(a, b)
     assert law(model, range(10)) == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("spliced", "share", "folds"), [("S", 0.3, True), ("S", 0.6, False), ("U + S", 0.3, False)]
+)
+def test_capture_of_molecules_that_convert(spliced, share, folds):
+    model = steady(
+        "species U, S; 0 -> U @ 6; U -> S @ 2; S -> 0 @ 1; "
+        f"observe u ~ binomial(U, 0.3); observe s ~ binomial({spliced}, {share})"
+    )
+    u, s = box([40, 40]).T
+    seen_u, seen_s = box([4, 6]).T[..., None]
+    noise = stats.binom.pmf(seen_u, u, 0.3) * stats.binom.pmf(
+        seen_s, s + u * (spliced != "S"), share
+    )
+    expected = noise @ (stats.poisson.pmf(u, 3) * stats.poisson.pmf(s, 6))
+    assert law(model, box([4, 6]), 1e-7) == pytest.approx(expected, rel=1e-5)
+    assert all(o.noise is None for o in simplify_passive(model).observables) == folds
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,14 @@
 """The likelihood of rows with inputs, gaps and many cells; and data that a model cannot produce."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
 import crnlang
+from crnlang.inference import exact
 from crnlang.inference.likelihood import likelihood_for
 from crnlang.observations import Observations
 from crnlang.streams import Stream
@@ -91,3 +94,20 @@ def test_a_hundred_thousand_cells_give_the_gamma_posterior():
     counts = np.random.default_rng(0).poisson(7, 100_000)
     draws = crnlang.infer(model, counts, seed=1, quiet=True).draws.k
     assert stats.ks_1samp(draws, stats.gamma(counts.sum(), scale=1e-5).cdf).statistic < 0.08
+
+
+def test_auto_leaves_a_likelihood_that_would_take_too_long(monkeypatch):
+    model = model_of("species X; 0 -> X @ k; 2 X -> X @ 1")
+    cells = crnlang.simulate(model, set={"k": 20}, cells=50, times=1, seed=1, workers=1)
+    fit = partial(crnlang.infer, model, cells, seed=1, draws=100, workers=1, quiet=True)
+    assert fit().method == "exact"
+    monkeypatch.setattr(exact, "MAX_WORK", 1e5)
+    assert (fit().method, fit(method="exact").method) == ("abc", "exact")
+
+
+def test_joint_steady_counts_too_large_for_a_truncation_have_a_likelihood():
+    model = model_of("species A, B; 0 -> A @ 10 * k; A -> B @ 3; B -> 0 @ 1; start steady")
+    values = np.random.default_rng(0).poisson([100, 300], (50, 2))
+    expected = stats.poisson.logpmf(values, 10 * RATES[1] / [3, 1]).sum()
+    found = likelihood_for(model, Observations(("A", "B"), values * 1.0)).log_likelihood(RATES)
+    assert found[1] == pytest.approx(expected, abs=0.1)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from crnlang.arrays import Bools, Floats, Ints
-from crnlang.backends.cme.protocols import HOPELESS, Query
+from crnlang.backends.cme.protocols import HOPELESS, Meter, Query, no_solution
 from crnlang.backends.cme.states import MAX_STATES
 from crnlang.backends.cme.transient.propagation import Propagator
 from crnlang.backends.cme.transient.refinement import Goal
@@ -13,7 +13,7 @@ from crnlang.backends.cme.transient.space import Space, largest_outcomes, start_
 from crnlang.backends.cme.truncation import Caps
 from crnlang.backends.lanes import LANES
 from crnlang.backends.threads import map_threads, slices
-from crnlang.errors import UnsupportedError
+from crnlang.errors import CrnlangError, UnsupportedError
 from crnlang.model.network import Model
 
 MAX_FITTED_STATES = 20_000  # At the first truncation, for a likelihood: some 20 ms a particle.
@@ -41,10 +41,14 @@ class ProjectionLaws:
         first = self._build(self._first_caps, limit)
         self._propagators: dict[Caps, Propagator | None] = {self._first_caps: first}
 
-    def probabilities(self, constants: Floats, error: float, workers: int = 1) -> Floats:
-        return self.solve(constants, error, workers)[0]
+    def probabilities(
+        self, constants: Floats, error: float, workers: int = 1, meter: Meter | None = None
+    ) -> Floats:
+        return self.solve(constants, error, workers, meter)[0]
 
-    def solve(self, constants: Floats, error: float, workers: int = 1) -> tuple[Floats, Ints]:
+    def solve(
+        self, constants: Floats, error: float, workers: int = 1, meter: Meter | None = None
+    ) -> tuple[Floats, Ints]:
         """The probabilities, and the caps at which each particle's were found."""
         count = len(constants)
         found, states = np.empty((count, self._goal.sizes.sum())), np.zeros(count)
@@ -55,7 +59,7 @@ class ProjectionLaws:
             for index, shared in enumerate(distinct.tolist()):
                 rows = pending[which.ravel() == index]
                 if propagator := self._propagator(tuple(shared)):
-                    solved = _solve(propagator, constants[rows], error, workers)
+                    solved = _solve(propagator, constants[rows], error, workers, meter or Meter())
                     (found[rows], attempts[rows]), states[rows] = solved, len(propagator.space)
                 else:
                     found[rows] = np.nan
@@ -67,6 +71,13 @@ class ProjectionLaws:
             pending = np.flatnonzero(rough & ~beyond)
             caps[pending] *= 1 + overflowing[pending]
         return found, caps
+
+    def explain_failure(self, constants: Floats, error: float) -> CrnlangError:
+        try:
+            self._build(tuple(self.solve(constants, error)[1][0].tolist()), MAX_STATES)
+        except UnsupportedError as refusal:
+            return refusal
+        return no_solution()
 
     def _overflowing(self, found: Floats, attempts: Floats, error: float) -> Bools:
         """(particle, species): the caps to raise next."""
@@ -113,9 +124,11 @@ class ProjectionLaws:
 
 
 def _solve(
-    propagator: Propagator, constants: Floats, error: float, workers: int
+    propagator: Propagator, constants: Floats, error: float, workers: int, meter: Meter
 ) -> tuple[Floats, Floats]:
     size = LANES * min(max(1, _BATCH_STATES // (LANES * len(propagator.space))), 32)
     batches = slices(len(constants), size)
-    parts = map_threads(lambda batch: propagator.solve(constants[batch], error), batches, workers)
+    parts = map_threads(
+        lambda batch: propagator.solve(constants[batch], error, meter), batches, workers
+    )
     return np.vstack([part[0] for part in parts]), np.vstack([part[1] for part in parts])

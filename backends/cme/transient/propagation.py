@@ -7,7 +7,7 @@ from scipy import sparse
 
 from crnlang.arrays import Bools, Floats, Ints
 from crnlang.backends.cme.propensities import columns_of
-from crnlang.backends.cme.protocols import Query
+from crnlang.backends.cme.protocols import Meter, Query
 from crnlang.backends.cme.transient.fixed_point import fixed_point
 from crnlang.backends.cme.transient.refinement import HIGH_ORDER, MIDPOINT, Attempt, Goal, refine
 from crnlang.backends.cme.transient.space import EventMap, Space
@@ -32,21 +32,21 @@ class Propagator:
         self._cyclic = model.steady_start and model.division is not None
         self._before = space.before_start() if model.steady_start and not self._cyclic else None
 
-    def solve(self, constants: Floats, error: float) -> tuple[Floats, Floats]:
+    def solve(self, constants: Floats, error: float, meter: Meter) -> tuple[Floats, Floats]:
         """(particle, outcome) probabilities, and (particle, species) attempts to pass the caps."""
         timeline, last = self._timeline, max(self._times)
         pieces = timeline.cut(constants, last, self._times)
         invalid = np.isnan(pieces.edges[:, 0])
         pieces.edges[invalid] = 0
-        starts, start_attempts = self._start(constants, error)
+        starts, start_attempts = self._start(constants, error, meter)
         attempts = np.zeros_like(start_attempts)
         starts[invalid] = np.nan
 
         def at_level(level: int, rows: Ints, wanted: Bools) -> Attempt:
             exact = np.full(len(rows), not timeline.smooth)
+            batch = Batch(constants[rows], starts[rows], start_attempts[rows], exact, meter)
             if self._cyclic:
-                starts[rows] = self._cycle_start(constants[rows], starts[rows], level, error, exact)
-            batch = Batch(constants[rows], starts[rows], start_attempts[rows], exact)
+                starts[rows] = batch.laws[:] = self._cycle_start(batch, level, error)
             found = self._observe(batch, pieces.take(rows), level)
             attempts[rows] = batch.attempts
             # A truncation that is plainly too small is not worth a finer mesh.
@@ -72,26 +72,26 @@ class Propagator:
         ]
         return self._timeline.first_level(rates, constants, pieces)
 
-    def _start(self, constants: Floats, error: float) -> tuple[Floats, Floats]:
+    def _start(self, constants: Floats, error: float, meter: Meter) -> tuple[Floats, Floats]:
         laws = np.zeros((len(constants), len(self.space)))
         if self._before is None:
             laws[:, 0] = 1
             return laws, np.zeros((len(constants), len(self.space.caps)))
         truncation, places = self._before
+        meter.spend(truncation.operations * len(constants))
         laws[:, places], beyond = truncation.long_run(
             self.space.model, constants, truncation.every_state, self._goal.outcome_error(error)
         )
         return laws, np.nan_to_num(beyond)
 
-    def _cycle_start(
-        self, constants: Floats, guesses: Floats, level: int, error: float, exact: Bools
-    ) -> Floats:
+    def _cycle_start(self, guess: Batch, level: int, error: float) -> Floats:
+        constants, exact = guess.constants, guess.exact
         pieces = self._timeline.cut(constants, 0)
         pieces.edges[np.isnan(pieces.edges)] = 0
 
         def one_cycle(rows: Ints, laws: Floats) -> Floats:
             attempts = np.zeros((len(rows), len(self.space.caps)))
-            batch = Batch(constants[rows], laws.copy(), attempts, exact[rows])
+            batch = Batch(constants[rows], laws.copy(), attempts, exact[rows], guess.meter)
             self._follow(batch, pieces.take(rows), level, lambda marks: None)
             exact[rows] = batch.exact
             daughters = batch.laws.T
@@ -99,7 +99,7 @@ class Propagator:
                 daughters = halving @ daughters
             return daughters.T
 
-        return fixed_point(one_cycle, guesses, error)
+        return fixed_point(one_cycle, guess.laws, error)
 
     def _observe(self, batch: Batch, pieces: Pieces, level: int) -> Floats:
         readouts, first_stop = self._readouts, len(self.space.events)

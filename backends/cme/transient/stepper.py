@@ -9,17 +9,20 @@ from crnlang.arrays import Bools, Floats, Ints
 from crnlang.backends.cme.elimination import Entries, Pattern, entries
 from crnlang.backends.cme.gth import into_lanes, out_of_lanes
 from crnlang.backends.cme.propensities import UNIT_SLOT, clear_invalid
+from crnlang.backends.cme.protocols import Meter
 from crnlang.backends.cme.transient.space import Space
 from crnlang.backends.cme.transient.stepping import (
-    MAX_WORK,
     Generator,
     advance,
     fastest_rates,
+    implicit_work,
     uniformise_bulk,
 )
 from crnlang.backends.cme.truncation import Truncation
+from crnlang.backends.lanes import LANES
 from crnlang.errors import UnsupportedError
 
+MAX_WORK = 3e10  # Multiplications for one piece of time: about a minute.
 _STIFF_TICKS = 3000  # Past this many, times the square of the dimension, implicit steps are faster.
 
 
@@ -29,6 +32,7 @@ class Batch:
     laws: Floats  # (particle, state)
     attempts: Floats  # (particle, species): a bound on the mean number of jumps past its cap.
     exact: Bools  # (particle,): no time step has left an error.
+    meter: Meter
 
 
 class Stepper:
@@ -77,10 +81,16 @@ class Stepper:
         laws = into_lanes(batch.laws[rows][:, order])
         attempts = into_lanes(batch.attempts[rows])
         groups, speeds = into_lanes(coefficients[rows]), into_lanes(fastest[rows, None])[:, 0]
-        exact = advance(generator, groups, speeds, steps, laws, attempts)
+        ticks = speeds.max(axis=1)
+        explicit = (ticks + 6 * np.sqrt(ticks) + 10) * (len(self._jumps.sources) + 2 * len(order))
+        implicit = implicit_work(generator, steps)
+        exact, work = explicit <= implicit, np.minimum(explicit, implicit)
+        laws[work > MAX_WORK] = np.nan
+        batch.meter.spend(LANES * work[work <= MAX_WORK].sum())
+        advance(generator, groups, np.where(exact, ticks, np.inf), steps, laws, attempts)
         batch.laws[rows] = out_of_lanes(laws, count)[:, ranks]
         batch.attempts[rows] = out_of_lanes(attempts, count)
-        batch.exact[rows] &= np.repeat(exact, laws.shape[2])[:count]
+        batch.exact[rows] &= np.repeat(exact | (work > MAX_WORK), laws.shape[2])[:count]
 
     @cached_property
     def _plain_inflows(self) -> Entries:

@@ -9,13 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crnlang.arrays import Bools, Floats
+from crnlang.arrays import Floats
 from crnlang.backends.cme.elimination import Entries, Pattern
 from crnlang.backends.cme.gth import factor
 from crnlang.backends.lanes import LANES, any_above, fill, larger, load, store
 from crnlang.jit import kernel
 
-MAX_WORK = 3e10  # Multiplications for one piece of time: about a minute.
 # exp(z) = R sum_j L_j(6) (1 - R)^j, with R = 1 / (1 - z / 6) and Laguerre polynomials L_j. Cut at
 # eight terms it is L-stable (Hairer and Wanner, Solving ODEs II, table IV.6.4).
 _POLE = 6.0
@@ -53,38 +52,33 @@ def _leaving_rates(inflows: Entries, coefficients: Floats, leaving: Floats) -> N
         store(leaving, inflows.columns[entry], load(leaving, inflows.columns[entry]) + rate)
 
 
+def implicit_work(generator: Generator, steps: int) -> float:
+    solve_work = 2.0 * len(generator.pattern.lower_columns) + 4.0 * len(generator.inflows.starts)
+    # An implicit result must be confirmed with more steps, and its solves wait on each other.
+    return generator.factor_work + 4 * len(_LAGUERRE) * solve_work * (steps + 4 * (steps > 1))
+
+
 @kernel
 def advance(
     generator: Generator,
     coefficients: Floats,
-    fastest: Floats,
+    ticks: Floats,
     steps: int,
     laws: Floats,
     attempts: Floats,
-) -> Bools:
-    """Advance each group of `laws` by unit time; returns whether that was exact for it.
+) -> None:
+    """Advance each group of `laws` by unit time: implicitly, where its `ticks` are infinite.
 
     `attempts` (group, species, lane) gains a bound on the mean number of forbidden jumps.
     """
-    size = laws.shape[1]
-    jump_work = len(generator.inflows.columns) + 2.0 * size
-    solve_work = 2.0 * len(generator.pattern.lower_columns) + 4.0 * size
-    # An implicit result must be confirmed with more steps, and its solves wait on each other.
-    implicit_work = generator.factor_work + 4 * len(_LAGUERRE) * solve_work * (
-        steps + 4 * (steps > 1)
-    )
-    exact = np.ones(len(laws), dtype=np.bool_)
     for group in range(len(laws)):
-        own, rate = coefficients[group], fastest[group].max()
-        work = (rate + 6 * math.sqrt(rate) + 10) * jump_work
-        if min(work, implicit_work) > MAX_WORK:
-            laws[group] = np.nan
-        elif work <= implicit_work:
-            _uniformise(generator, own, max(rate, 1e-3), laws[group], attempts[group])
+        own, law = coefficients[group], laws[group]
+        if np.isnan(law[0]).all():
+            continue
+        if ticks[group] < np.inf:
+            _uniformise(generator, own, max(ticks[group], 1e-3), law, attempts[group])
         else:
-            _step_implicitly(generator, own, steps, laws[group], attempts[group])
-            exact[group] = False
-    return exact
+            _step_implicitly(generator, own, steps, law, attempts[group])
 
 
 @kernel

@@ -42,7 +42,9 @@ class OdeLikelihood:
                 noise = NOISES[law.name](values[rows], conditions)
                 self._columns.append(_Column(law, noise, conditions))
 
-    def log_likelihood(self, particles: Floats, workers: int = 1) -> Floats:
+    def log_likelihood(
+        self, particles: Floats, workers: int = 1, slack: float = 1.0, most_work: float = np.inf
+    ) -> Floats:
         """NaN where the run failed, or a noise law's arguments are invalid."""
         return self._predictor.map(self._total, particles, workers)
 
@@ -54,6 +56,9 @@ class OdeLikelihood:
 
         table = self._predictor.map(joined, particles, workers)
         return table[:, 0], table[:, 1:]
+
+    def explain_rejection(self, particles: Floats) -> None:
+        """Noise allows any data that was not refused at the start."""
 
     def predict(self, particles: Floats, rows: Ints, stream: Stream, workers: int = 1) -> Floats:
         """(particle, row, observable), with noise drawn."""

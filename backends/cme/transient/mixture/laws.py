@@ -8,7 +8,7 @@ import numpy as np
 
 from crnlang.arrays import Bools, Floats, Ints
 from crnlang.backends.cme.outcomes import observed_expressions
-from crnlang.backends.cme.protocols import Query
+from crnlang.backends.cme.protocols import Meter, Query, no_solution
 from crnlang.backends.cme.transient.mixture.courses import Courses, Network, start_laws
 from crnlang.backends.cme.transient.mixture.history import Mesh, histories
 from crnlang.backends.cme.transient.mixture.inversion import (
@@ -23,6 +23,7 @@ from crnlang.backends.cme.transient.mixture.tilting import log_probabilities
 from crnlang.backends.cme.transient.refinement import SECOND_ORDER, Attempt, Goal, refine
 from crnlang.backends.cme.transient.timeline import SMOOTH_STEPS, Timeline
 from crnlang.backends.threads import map_threads, slices
+from crnlang.errors import CrnlangError
 from crnlang.model.expressions import symbol
 from crnlang.model.network import Model
 
@@ -98,11 +99,17 @@ class MixtureLaws:
             bool(((sources >= mixture.states) & (sources != targets)).any()),
         )
 
-    def probabilities(self, constants: Floats, error: float, workers: int = 1) -> Floats:
+    def probabilities(
+        self, constants: Floats, error: float, workers: int = 1, meter: Meter | None = None
+    ) -> Floats:
+        """The meter is not charged: no simulation would be cheaper."""
         batches = slices(
             len(constants), min(max(-(-len(constants) // 4), _LEAST_BATCH), _LARGEST_BATCH)
         )
         return np.vstack(map_threads(lambda b: self._solve(constants[b], error), batches, workers))
+
+    def explain_failure(self, constants: Floats, error: float) -> CrnlangError:
+        return no_solution()
 
     def _solve(self, constants: Floats, error: float) -> Floats:
         timeline = self._timeline
