@@ -228,7 +228,8 @@ def read_outcomes(path: Path, run: Run, stored: Sequence[Json]) -> list[Outcome]
         names = run.models[model].names if role == "draws" else outcome["data"][key]
         index = axes.index(role, outcome["gene"], outcome["group"], model)
         within: tuple[Any, ...] = (*index, *map(slice, shape))
-        return columns(role, tuple(names))[within]
+        view: Array = columns(role, tuple(names))[within]
+        return view
 
     with h5py.File(path, "r", locking=False) as file:
         return [decode_outcome(outcome, run, partial(fetch, outcome)) for outcome in stored]
