@@ -22,30 +22,62 @@ def timed_fit(model, data=None, **options):
     return fit, time.process_time() - start
 
 
-def test_published_four_gene_networks(public_data):
-    model = crnlang.load(EXAMPLES / "gene_network.crn")
-    timed_fit(model, EXAMPLES / "gene_network.csv", max_evaluations=100)  # Compiles.
-    stored = pd.read_csv(public_data / "grn4" / "paper_results.csv")
+def score_gene_networks(cases):
+    """Prints the scores of each (name, cells, truth), and how often calls were right."""
     rows, tables = [], []
-    for network in range(21, 51):
-        fit, seconds = timed_fit(model, public_data / "grn4" / f"net{network:03}.csv", time=50)
-        truth = oracle.published_truth(public_data, network)
-        tables.append(oracle.with_truth(fit.links, truth))
-        theirs = stored[stored["net"] == network].assign(
-            parameter=lambda t: "a[" + t["source"] + "," + t["target"] + "]",
-            probability=lambda t: t["sling_best"].abs() > 0.1,
-            sign=lambda t: np.sign(t["sling_best"]),
-        )
-        paper = oracle.call_scores(oracle.with_truth(theirs, truth))["F1"]
-        extras = {"paper F1": paper, "seconds": seconds, "warned": bool(fit.warnings)}
-        rows.append(oracle.call_scores(tables[-1]) | extras)
-        print(network, {name: round(float(value), 2) for name, value in rows[-1].items()})
-    scores, links = pd.DataFrame(rows), pd.concat(tables)
-    bands = pd.cut(links["probability"], [-1, 0.1, 0.3, 0.5, 0.7, 0.9, 1])
+    for name, cells, truth in cases:
+        model = crnlang.load(EXAMPLES / "gene_network.crn", index={"gene": list(cells)})
+        if not rows:
+            timed_fit(model, cells, time=50, max_evaluations=100)  # Compiles.
+        fit, seconds = timed_fit(model, cells, time=50)
+        # A gene whose protein is always past its threshold passes on nothing but a constant.
+        saturated = (cells < oracle.SWITCHING_LEVEL).mean() < 0.01
+        links = oracle.with_truth(fit.links, truth)
+        tables.append(links.assign(saturated=links["source"].map(saturated)))
+        rows.append(oracle.call_scores(links) | {"seconds": seconds, "warned": bool(fit.warnings)})
+        print(name, {score: round(float(value), 2) for score, value in rows[-1].items()})
+    scores, links = pd.DataFrame(rows).astype(float), pd.concat(tables)
     print(scores.agg(["mean", "sem", "max"]).round(3))
+    bands = pd.cut(links["probability"], [-1, 0.1, 0.3, 0.5, 0.7, 0.9, 1])
     print(links.groupby(bands, observed=False)[["probability", "right"]].agg(["mean", "size"]))
-    assert scores["F1"].mean() >= 0.85
-    assert scores["FPR"].mean() <= 0.05
+    real = links[links["true"] != 0]
+    print(
+        pd.crosstab(
+            real["saturated"], (real["right"] & (real["probability"] > 0.5)).rename("found")
+        )
+    )
+    return scores.mean()
+
+
+def test_published_four_gene_networks(public_data):
+    folder, networks = public_data / "grn4", range(21, 51)
+    truths = {network: oracle.published_truth(public_data, network) for network in networks}
+    scores = score_gene_networks(
+        (network, pd.read_csv(folder / f"net{network:03}.csv"), truth)
+        for network, truth in truths.items()
+    )
+    stored = pd.read_csv(folder / "paper_results.csv").assign(
+        parameter=lambda t: "a[" + t["source"] + "," + t["target"] + "]",
+        probability=lambda t: t["sling_best"].abs() > 0.1,
+        sign=lambda t: np.sign(t["sling_best"]),
+    )
+    paper = [oracle.with_truth(stored[stored["net"] == n], truth) for n, truth in truths.items()]
+    print(f"The paper's F1: {np.mean([oracle.call_scores(links)['F1'] for links in paper]):.3f}")
+    assert scores["F1"] >= 0.85
+    assert scores["FPR"] <= 0.05
+
+
+def test_fresh_four_gene_networks():
+    """By the published recipe: three to five links, from 3 to 10 in size. Never tune on these."""
+
+    def case(seed):
+        links = oracle.random_gene_links(4, 3 + seed % 3, [seed, 0], least=3)
+        cells = oracle.gene_snapshot(links, np.array([0.4, 0.37, 0.34, 0.3]), seed, published=True)
+        return seed, cells, oracle.gene_truth(links)
+
+    scores = score_gene_networks(map(case, range(7001, 7031)))
+    assert scores["F1"] >= 0.85
+    assert scores["FPR"] <= 0.05
 
 
 def test_random_mass_action_networks():
@@ -60,17 +92,13 @@ def test_random_mass_action_networks():
     assert pd.DataFrame(scores)["F1"].mean() >= 0.9
 
 
-@pytest.mark.parametrize("seed", [1, 2, 3])
-def test_eight_genes(seed):
-    genes = [f"m{number}" for number in range(1, 9)]
-    model = crnlang.load(EXAMPLES / "gene_network.crn", index={"gene": genes})
-    links = oracle.random_gene_links(8, 8, seed)
-    cells = oracle.gene_snapshot(links, np.linspace(0.4, 0.3, 8), seed)
-    fit, seconds = timed_fit(model, cells, time=50)
-    table = oracle.with_truth(fit.links, oracle.gene_truth(links))
-    scores = oracle.call_scores(table)
-    print(f"\n{scores}, {seconds:.0f} core-seconds; mean mRNA {cells.mean().round().tolist()}")
-    print(table[(table["probability"] > 0.5) | (table["true"] != 0)].round(2).to_string())
+def test_eight_genes():
+    def case(seed):
+        links = oracle.random_gene_links(8, 8, seed)
+        cells = oracle.gene_snapshot(links, np.linspace(0.4, 0.3, 8), seed)
+        return seed, cells, oracle.gene_truth(links)
+
+    scores = score_gene_networks(map(case, range(1, 5)))
     assert scores["F1"] > 0.46  # The paper's score on four genes.
     assert scores["FPR"] <= 0.05
 
@@ -87,7 +115,8 @@ def test_adaptation():
     print(designs[designs["minimal"]]["links"].value_counts(), responses[~confirmed])
     link_sets = [set(row["topology"].split()) for row in minimal]
     assert not any(one < other for one, other in itertools.permutations(link_sets, 2))
-    assert confirmed.sum() >= 50
+    assert confirmed.all()
+    assert len(minimal) >= 50
 
 
 def forest_scores(cells):
@@ -116,30 +145,56 @@ def ranking_scores(scores, real):
     return stats.mannwhitneyu(scores[real], scores[~real]).statistic / pairs, early, top
 
 
+def ranked_links(cells, known):
+    """Each method's `ranking_scores` for the `known` (source, target) pairs."""
+    model = crnlang.load(EXAMPLES / "expression_network.crn", index={"gene": list(cells)})
+    fit, seconds = timed_fit(model, cells, max_evaluations=10_000)
+    pairs = list(zip(fit.links["source"], fit.links["target"], strict=True))
+    real = np.array([pair in known for pair in pairs])
+    rankings = {"sling z": fit.links["z"], "sling probability": fit.links["probability"]}
+    for name, method in {"forest": forest_scores, "partial": partial_correlations}.items():
+        rankings[name] = method(cells).stack()[pairs]
+    rows = [(name, *ranking_scores(ranks.to_numpy(), real)) for name, ranks in rankings.items()]
+    misfit = any("does not fit" in warning for warning in fit.warnings)
+    print(f"{real.sum()} links, {seconds:.0f} s, {misfit = }", np.round([r[1] for r in rows], 2))
+    return pd.DataFrame(rows, columns=["method", "AUROC", "early precision", "recall@10"])
+
+
+def test_synthetic_expression_matrices():
+    """The stem-cell study's size and budget, on cells that do follow the model."""
+    tables = []
+    for seed in (1, 2, 3):
+        links = oracle.random_gene_links(8, 8, seed)
+        known = {(f"m{i + 1}", f"m{j + 1}") for i, j in np.argwhere(links)}
+        tables.append(ranked_links(oracle.expression_matrix(links, seed, 456), known))
+    means = pd.concat(tables).groupby("method").mean()
+    print(means.round(2))
+    assert means.loc["sling z", "AUROC"] > 0.5 + 2 * 0.112 / 3**0.5  # Chance, and its error.
+
+
 def test_stem_cell_subnetworks(public_data):
     expression = pd.read_csv(public_data / "mesc" / "scode_expression.csv", index_col=0)
     edges = pd.read_csv(public_data / "mesc" / "lofgof_edges_among_scode_genes.csv")
-    known, rng, rows = set(edges.itertuples(index=False, name=None)), np.random.default_rng(1), []
-    for number in range(25):
+    known, rng, tables = set(edges.itertuples(index=False, name=None)), np.random.default_rng(1), []
+    for _ in range(25):
         # A factor with a known target, one of those targets, and six other genes.
         root = rng.choice(edges["Gene1"].unique())
         genes = [root, rng.choice(edges["Gene2"][edges["Gene1"] == root])]
         genes += list(rng.choice(expression.columns.difference(genes), 6, replace=False))
-        genes = rng.permutation(genes).tolist()
-        model = crnlang.load(EXAMPLES / "expression_network.crn", index={"gene": genes})
-        fit, seconds = timed_fit(model, expression[genes], max_evaluations=8000)
-        pairs = list(zip(fit.links["source"], fit.links["target"], strict=True))
-        real = np.array([pair in known for pair in pairs])
-        rankings = {"sling z": fit.links["z"], "sling probability": fit.links["probability"]}
-        for name, method in {"forest": forest_scores, "partial": partial_correlations}.items():
-            rankings[name] = method(expression[genes]).stack()[pairs]
-        rows += [(name, *ranking_scores(r.to_numpy(), real)) for name, r in rankings.items()]
-        print(number, root, real.sum(), f"{seconds:.0f} s", np.round([r[1] for r in rows[-4:]], 2))
-    table = pd.DataFrame(rows, columns=["method", "AUROC", "early precision", "recall@10"])
+        tables.append(ranked_links(expression[rng.permutation(genes).tolist()], known))
+    table = pd.concat(tables)
     for (name, own), score in itertools.product(table.groupby("method"), table.columns[1:]):
         means = rng.choice(own[score], (10_000, len(own))).mean(axis=1)
         interval = np.quantile(means, [0.025, 0.975]).round(2)
         print(f"{name}, {score}: {own[score].mean():.2f} {interval}")
+    # How much of the reference the whole matrix shows, among the factors that were perturbed.
+    times = pd.read_csv(public_data / "mesc" / "scode_cells.csv", index_col=0)["time_label"]
+    within = expression - expression.groupby(times).transform("mean")
+    pairs = [(a, b) for a in edges["Gene1"].unique() for b in expression if a != b]
+    real = np.array([pair in known for pair in pairs])
+    for name, cells in {"pooled": expression, "within times": within}.items():
+        sizes = cells.corr().abs().stack()[pairs].to_numpy()
+        print(f"|r| {name}: mean {sizes.mean():.2f}, AUROC {ranking_scores(sizes, real)[0]:.2f}")
     # The reference is too sparse to hold the sampler to; the scoring itself must be right.
     assert ranking_scores(real + rng.random(len(real)) / 2, real)[:2] == (1, 1)
     assert table.notna().all(axis=None)

@@ -44,35 +44,40 @@ def library_courses(rates, seed, noise=0.03):
 
 
 DECAY, TRANSLATION, PROTEIN_DECAY, THRESHOLD = 0.0798744, 4.3376521, 0.3977772, 61.470113
+SWITCHING_LEVEL = THRESHOLD * PROTEIN_DECAY / TRANSLATION  # Of mRNA.
 
 
-def gene_snapshot(links, basal, seed, cells=1000, time=50):
-    """The gene network by Euler-Maruyama. `links[i, j]` runs from gene i to gene j."""
+def gene_snapshot(links, basal, seed, cells=1000, time=50, published=False):
+    """The gene network by Euler-Maruyama. `links[i, j]` runs from gene i to gene j.
+
+    As `published`, the start is rounded up, and the noise is Stratonovich's.
+    """
     rng, step = np.random.default_rng(seed), 0.05
     mrna = np.tile(np.asarray(basal) / DECAY, (cells, 1))
     protein = mrna * TRANSLATION / PROTEIN_DECAY
+    if published:
+        mrna, protein = np.ceil(mrna), np.ceil(protein)
 
-    def change(made, lost):
-        noise = np.sqrt((abs(made) + abs(lost)) * step) * rng.standard_normal(made.shape)
-        return (made - lost) * step + noise
+    def change(made, decay, amount):
+        noise = np.sqrt((abs(made) + decay * abs(amount)) * step) * rng.standard_normal(made.shape)
+        return (made - decay * (amount - published / 4)) * step + noise
 
     for _ in range(round(time / step)):
         power = (np.maximum(protein, 0) / THRESHOLD) ** 10
         bound = power / (1 + power)
         made = basal * (1 + bound @ np.maximum(links, 0) + (1 - bound) @ np.maximum(-links, 0))
-        protein = protein + change(TRANSLATION * mrna, PROTEIN_DECAY * protein)
-        mrna = mrna + change(made, DECAY * mrna)
+        protein = protein + change(TRANSLATION * mrna, PROTEIN_DECAY, protein)
+        mrna = mrna + change(made, DECAY, mrna)
     return pd.DataFrame(mrna.round(2), columns=[f"m{i + 1}" for i in range(len(basal))])
 
 
 def expression_matrix(links, seed, cells):
     """Steady cells of examples/expression_network.crn, with random centres, scales and dropout."""
-    typical = THRESHOLD * PROTEIN_DECAY / TRANSLATION
-    basal = typical * DECAY / (1 + np.abs(links).sum(axis=0) / 2)
+    basal = SWITCHING_LEVEL * DECAY / (1 + np.abs(links).sum(axis=0) / 2)
     mrna = gene_snapshot(links, basal, seed, cells, time=200)
     rng = np.random.default_rng([seed, 1])
     centre, scale, detection = rng.uniform([0.5, 0.1, 0.75], [1.2, 0.25, 1], (len(links), 3)).T
-    levels = np.maximum(centre + scale * (mrna - typical) / np.sqrt(typical), 0)
+    levels = np.maximum(centre + scale * (mrna - SWITCHING_LEVEL) / SWITCHING_LEVEL**0.5, 0)
     return levels * (rng.random(levels.shape) < detection)
 
 

@@ -48,7 +48,7 @@ class Loss:
         if math.isinf(self.power):
             return scaled
         head = np.minimum(scaled, self.knee / self.scale)
-        return head + self.power * np.log1p((scaled - head) / self.power)
+        return np.asarray(head + self.power * np.log1p((scaled - head) / self.power))
 
     def heated(self, heat: float) -> "Loss":
         """This loss over `heat`."""
