@@ -11,6 +11,7 @@ from crnlang.backends.cme.noise import NoisyLaws
 from crnlang.backends.cme.passive import simplify_passive
 from crnlang.backends.cme.protocols import HOPELESS, Laws, Meter, Query
 from crnlang.backends.cme.scope import require_master_equation
+from crnlang.backends.cme.stacked import stack
 from crnlang.backends.cme.steady import SteadyLaws
 from crnlang.errors import CrnlangError, UnsupportedError
 from crnlang.model.network import Model
@@ -29,7 +30,7 @@ def compile_laws(model: Model, queries: Sequence[Query]) -> Laws:
 
 def _compile_noise_free(model: Model, queries: Sequence[Query]) -> Laws:
     if any(query.inputs != queries[0].inputs for query in queries):
-        return _ByInputs(model, queries)
+        return (is_stationary(model) and stack(model, queries)) or _ByInputs(model, queries)
     if is_stationary(model):
         return _compile_steady(model, queries)
     from crnlang.backends.cme.transient import compile_transient

@@ -25,7 +25,8 @@ def into_lanes(rows: Floats) -> Floats:
 
 def out_of_lanes(groups: Floats, particles: int) -> Floats:
     """The inverse of `into_lanes`, for any number of middle axes."""
-    return np.moveaxis(groups, -1, 1).reshape(-1, *groups.shape[1:-1])[:particles]
+    by_lane = groups.transpose(0, -1, *range(1, groups.ndim - 1))
+    return by_lane.reshape(len(groups) * LANES, *groups.shape[1:-1])[:particles]
 
 
 @kernel

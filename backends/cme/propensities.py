@@ -58,11 +58,11 @@ class Propensities:
 
     def slowest_rates(self, coefficients: Floats) -> Floats:
         """For each particle, the top coefficient of its slowest reaction that can fire at all."""
-        slowest = np.full(len(coefficients), np.inf)
-        for rate in self._rates:
-            top = coefficients[:, rate.slots].max(axis=1, initial=0.0)
-            slowest = np.minimum(slowest, np.where(top > 0, top, np.inf))
-        return slowest
+        firsts = [rate.slots.start for rate in self._rates if rate.slots.stop > rate.slots.start]
+        tops = coefficients[:, firsts]
+        if len(firsts) < self.slot_count - 1:
+            tops = np.maximum.reduceat(coefficients, firsts, axis=1)
+        return np.asarray(np.where(tops > 0, tops, np.inf).min(axis=1, initial=np.inf))
 
 
 def clear_invalid(coefficients: Floats) -> Bools:

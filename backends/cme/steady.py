@@ -38,13 +38,16 @@ class SteadyLaws:
         self._width = sum(len(query.outcomes) for query in queries)
         counts = [query.counts for query in queries if query.counts is not None]
         self._counts = np.concatenate(counts) if len(counts) == len(queries) else None
+        self._truncations: dict[Caps, Truncation] = {}
         self._readouts: dict[Caps, Readout] = {}
         self._affordable: dict[Caps, bool] = {}
         self._most_states = 0
         self.first_caps = self._choose_first_caps()
 
     def truncation(self, caps: Caps) -> Truncation:
-        return truncate(self.chain, self.start, caps)
+        if caps not in self._truncations:  # The shared cache must hash the whole chain.
+            self._truncations[caps] = truncate(self.chain, self.start, caps)
+        return self._truncations[caps]
 
     def outcome_columns(self, states: Ints) -> list[Ints]:
         """For each query, the place of each state's outcome among that query's, or -1."""
@@ -75,6 +78,7 @@ class SteadyLaws:
     ) -> tuple[Floats, Ints]:
         """The probabilities, and the caps at which each particle's were found."""
         constants = with_inputs(self.model, constants, self.inputs)
+        meter = meter or Meter()
         laws = np.empty((len(constants), self._width))
         caps = np.tile(np.array(self.first_caps, dtype=np.int64), (len(constants), 1))
         overflowing = np.zeros(caps.shape, dtype=bool)
@@ -82,9 +86,9 @@ class SteadyLaws:
         while len(pending):
             for shared, rows in _by_caps(caps, pending).items():
                 if self._can_afford(shared):
-                    if meter:
-                        meter.spend(self.truncation(shared).operations * len(rows))
-                    laws[rows], lost = self._solve_at(shared, constants[rows], error, workers)
+                    laws[rows], lost = self._solve_at(
+                        shared, constants[rows], error, workers, meter
+                    )
                     overflowing[rows] = lost > error
                 else:
                     laws[rows], overflowing[rows] = np.nan, False
@@ -146,16 +150,17 @@ class SteadyLaws:
         return self._affordable[caps]
 
     def _solve_at(
-        self, caps: Caps, constants: Floats, error: float, workers: int
+        self, caps: Caps, constants: Floats, error: float, workers: int, meter: Meter
     ) -> tuple[Floats, Floats]:
         truncation = self.truncation(caps)
+        meter.spend(truncation.operations * len(constants))
         self._most_states = max(self._most_states, len(truncation.space))
         if caps not in self._readouts:
             places = np.array(self.outcome_columns(truncation.space.states))
             queries, states = np.nonzero(places >= 0)
             firsts = np.cumsum([0, *(len(query.outcomes) for query in self.queries)])
             columns = firsts[queries] + places[queries, states]
-            self._readouts[caps] = truncation.readout(states, columns, self._width)
+            self._readouts[caps] = truncation.readout(states, columns, int(firsts[-1]))
         return truncation.long_run(self.model, constants, self._readouts[caps], error, workers)
 
     def _caps_to_double(self, laws: Floats, overflowing: Bools) -> Bools:

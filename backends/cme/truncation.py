@@ -99,9 +99,9 @@ class Truncation:
         """
         batches = slices(len(constants), self.batch_size)
         parts = map_threads(lambda b: self._solve(model, constants[b], readout), batches, workers)
-        laws, beyond = np.hsplit(np.concatenate(parts), [readout.width])
-        calm = (beyond <= error).all(axis=1)
-        if not self._is_linear and self.capped.any() and calm.any():
+        table = np.concatenate(parts) if parts[1:] else parts[0]
+        laws, beyond = table[:, : readout.width], table[:, readout.width :]
+        if not self._is_linear and self.capped.any() and (calm := (beyond <= error).all(1)).any():
             beyond[calm] += self._descent.beyond(by_name(model, constants[calm]), int(calm.sum()))
         return laws, beyond
 

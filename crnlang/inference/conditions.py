@@ -2,7 +2,7 @@
 
 import itertools
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 
 import numpy as np
 import sympy
@@ -52,7 +52,7 @@ class Conditions:
         corners = list(itertools.product(*(range(len(nodes.weights)) for nodes in every)))
         picks = list(zip(every, np.array(corners).T, strict=True))
         places = [nodes.neighbours[pick].ravel() for nodes, pick in picks]
-        weights = np.prod([nodes.weights[pick].ravel() for nodes, pick in picks], axis=0)
+        weights = reduce(np.multiply, [nodes.weights[pick].ravel() for nodes, pick in picks])
         return self._histograms(places, np.tile(self._outcome_of, len(corners)), weights)[0]
 
     @cached_property

@@ -9,6 +9,7 @@ from crnlang.arrays import Floats, Ints
 _MOST_EXACT = 24  # So few distinct values are simply used as they are.
 _LOG_DENSITY = 2.5  # Nodes for each factor of e.
 _ORDER = 4  # Cubic interpolation.
+_LAGRANGE = np.linalg.inv(np.vander(np.arange(_ORDER))).T  # From powers to the weights of nodes.
 
 
 @dataclass(frozen=True)
@@ -37,15 +38,20 @@ def choose_nodes(column: Floats, breaks: Floats, density: int, singular: bool = 
     breaks = np.union1d(breaks, [-np.inf, 0.0])
     starts = np.union1d(breaks, np.nextafter(breaks[1:], np.inf)) if singular else breaks
     pieces = np.searchsorted(starts, column, side="right") - 1
+
+    def nodes_of(piece: int, own: Floats) -> Nodes:
+        origin = np.nextafter(starts[piece], -np.inf) if singular and piece else None
+        return _smooth_nodes(own, max(density * np.ptp(own) / np.ptp(column), 1), origin)
+
+    if pieces.min() == pieces.max():
+        return nodes_of(pieces[0], column)
     values: list[float] = []
     nearest = np.empty(len(column), dtype=np.int64)
     neighbours = np.empty((_ORDER, len(column)), dtype=np.int64)
     weights = np.zeros((_ORDER, len(column)))
     for piece in np.flatnonzero(np.bincount(pieces)):
         rows = np.flatnonzero(pieces == piece)
-        steps = max(density * np.ptp(column[rows]) / np.ptp(column), 1)
-        origin = np.nextafter(starts[piece], -np.inf) if singular and piece else None
-        own = _smooth_nodes(column[rows], steps, origin)
+        own = nodes_of(piece, column[rows])
         nearest[rows], neighbours[:, rows] = own.nearest + len(values), own.neighbours + len(values)
         weights[: len(own.weights), rows] = own.weights
         values.extend(own.values)
@@ -77,8 +83,7 @@ def _smooth_nodes(column: Floats, linear_steps: float, origin: float | None) -> 
     values = np.interp(np.linspace(0, length, count), scale(fine), fine)
     position = scale(column) * ((count - 1) / length)
     first = (position.astype(np.int64) - 1).clip(0, count - _ORDER)
-    a, b, c, d = position - first - np.arange(_ORDER)[:, None]
-    weights = np.array([-b * c * d / 6, a * c * d / 2, -a * b * d / 2, a * b * c / 6])
+    weights = _LAGRANGE @ np.vander(position - first, _ORDER).T
     return Nodes(
         values, np.rint(position).astype(np.int64), first + np.arange(_ORDER)[:, None], weights
     )

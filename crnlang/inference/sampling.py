@@ -272,4 +272,6 @@ def _log_sum(logs: Floats) -> float:
 def _quartiles(points: Floats, weights: Floats) -> Floats:
     if not weights.any():
         return np.full((3, points.shape[1]), np.nan)
-    return np.quantile(points, [0.25, 0.5, 0.75], axis=0, weights=weights, method="inverted_cdf")
+    order = np.argsort(points, axis=0)  # `np.quantile` takes five times as long with weights.
+    below = (weights[order].cumsum(axis=0)[:, None] < np.array([[0.25], [0.5], [0.75]])).sum(axis=0)
+    return np.take_along_axis(points, np.take_along_axis(order, below, 0), 0)

@@ -33,6 +33,12 @@ def test_capture_for_each_cell_is_interpolated(cells):
     assert found == pytest.approx(expected, rel=1e-4)
 
 
+def test_a_rate_that_is_invalid_at_one_input_is_named():
+    model = model_of("species X; input c = 1; 0 <-> X @ k * (2 - c), 1; start steady")
+    with pytest.raises(crnlang.ModelError, match=r"(?s):4:.* rate is -"):
+        crnlang.infer(model, pd.DataFrame({"X": [3, 1, 0], "c": [0, 1, 3]}), quiet=True)
+
+
 def test_continuous_times_are_not_interpolated_across_an_event():
     model = model_of("species X; 0 <-> X @ k, 1; at t = 2: X = 0")
     rng = np.random.default_rng(1)
