@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 from math import inf, nan
 
-from crnlang.backends.codegen import vectors, xoroshiro
+from crnlang.backends.codegen import entries, vectors, xoroshiro
 from crnlang.backends.codegen.cache import load_module
 from crnlang.backends.codegen.vectors import (
     DOUBLE,
@@ -53,17 +53,18 @@ _LOG_2_HIGH, _LOG_2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 
 
 def compile_entry(source: str, intrinsic: str) -> int:
-    """The address of the code for `intrinsic`, a call to `vectors` on a function in `source`."""
+    """The address of the code for `intrinsic`, a call to `entries` on a function in `source`."""
     module = load_module(
         "from crnlang.jit import callback\n"
-        f"from {vectors.__name__} import SIGNATURE, SINGLE, repeated, switched, vectorised\n"
+        f"from {entries.__name__} import SIGNATURE, repeated, switched, vectorised\n"
+        f"from {vectors.__name__} import SINGLE\n"
         f"from {__name__} import {', '.join(__all__)}\n\n"
         f"{source}\n"
         f"traced = {intrinsic}\n\n"
         "def entry(first, second):\n"
         "    return traced(first, second)\n\n"
         "entry = callback(entry, SIGNATURE)\n",
-        helpers=(vectors, xoroshiro, sys.modules[__name__]),
+        helpers=(entries, vectors, xoroshiro, sys.modules[__name__]),
     )
     return int(module.entry.address)
 

@@ -13,6 +13,7 @@ from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from crnlang.backends.codegen import vectors
+from crnlang.backends.codegen.entries import Memory
 from crnlang.backends.lanes import LANES, Lanes
 
 VECTOR_BYTES = 8 * LANES  # Every vector is aligned to this.
@@ -92,15 +93,12 @@ def traced(functions: Sequence[Any], wide: bool) -> Any:
         body.attributes.add("noinline")
         builder = ir.IRBuilder(body.append_basic_block())
 
-        def memory(pointer: Any) -> vectors.Memory:
-            return vectors.Memory(builder.ptrtoint(pointer, vectors.WORD), vectors.DOUBLE, LANES)
+        def memory(pointer: Any) -> Memory:
+            return Memory(builder.ptrtoint(pointer, vectors.WORD), vectors.DOUBLE, LANES)
 
-        token = vectors.current.set(vectors.Trace(builder, LANES if wide else 1, vectors.DOUBLE))
-        try:
+        with vectors.tracing(vectors.Trace(builder, LANES if wide else 1)):
             x, k, t, out = body.args
             function(memory(x), memory(k), memory(t)[0] if wide else vectors.Vector(t), memory(out))
-        finally:
-            vectors.current.reset(token)
         builder.ret_void()
         return body
 

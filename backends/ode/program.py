@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crnlang.arrays import Floats, Ints
-from crnlang.backends.codegen import vector_math, vectors
+from crnlang.backends.codegen import entries, vector_math, vectors
 from crnlang.backends.codegen.cache import load_module
 from crnlang.backends.lanes import LANES
 from crnlang.backends.ode import (
@@ -191,6 +191,6 @@ def _compile(source: str, wide: bool = False) -> int:
         "def entry(x, k, t, out):\n"
         "    inlined(x, k, t, out)\n\n"
         f"entry = callback(entry, {'WIDE_' * wide}FORMULA)\n",
-        helpers=(pointers, vectors, vector_math),
+        helpers=(pointers, entries, vectors, vector_math),
     )
     return int(module.entry.address)

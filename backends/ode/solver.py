@@ -1,7 +1,7 @@
 """Solve a model's rate equations for a batch of parameter sets."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 import numpy as np
@@ -67,14 +67,12 @@ class Solution:
 class _Table:
     """Expressions of the constants, evaluated together. Most are plain numbers."""
 
-    def __init__(self, expressions: Sequence[Expr], names: Sequence[str]) -> None:
-        self._numbers = np.array(
-            [float(evaluate(e, {})) if e.is_number else 0 for e in expressions]
-        )
+    def __init__(self, expressions: Sequence[Expr], names: Mapping[str, int]) -> None:
+        self._numbers = np.array([_number(e) if e.is_number else 0 for e in expressions])
         self._formulas = [
-            (i, e, {s.name: names.index(s.name) for s in e.free_symbols})
+            (i, e, {s.name: names[s.name] for s in e.free_symbols})
             for i, e in enumerate(expressions)
-            if e.free_symbols
+            if not e.is_number
         ]
 
     def __call__(self, constants: Floats) -> Floats:
@@ -85,9 +83,22 @@ class _Table:
         return table
 
 
+@lru_cache(maxsize=4096)
+def _number(expression: Expr) -> float:
+    return float(evaluate(expression, {}))
+
+
+@dataclass(frozen=True)
+class _Kinetics:
+    """A model, compared by what its kernels depend on, so that new values share one program."""
+
+    key: object
+    model: Model = field(compare=False)
+
+
 @lru_cache(maxsize=64)
-def _lowered(model: Model, scores: tuple[Definition, ...]) -> tuple[Equations, Program]:
-    equations = Equations(model, scores)
+def _lowered(kinetics: _Kinetics, scores: tuple[Definition, ...]) -> tuple[Equations, Program]:
+    equations = Equations(kinetics.model, scores)
     return equations, Program(equations)
 
 
@@ -97,8 +108,9 @@ class OdeSolver:
     def __init__(self, model: Model, scores: tuple[Definition, ...] = ()) -> None:
         """`scores` are at most two expressions of `initial`, `final` and `peak`."""
         self.model = model
-        self._equations, self._program = _lowered(_dynamics_of(model), scores)
-        names = model.constant_names
+        key = model.species_names, model.constant_names, model.reactions, model.events
+        self._equations, self._program = _lowered(_Kinetics(key, model), scores)
+        names = {name: column for column, name in enumerate(model.constant_names)}
         self._initial = _Table([species.initial for species in model.species], names)
         self._derived = _Table([*self._equations.derived], names)
         self._stops = _Table([*self._equations.stops], names)
@@ -243,17 +255,6 @@ class OdeSolver:
             # A species that is only rounding noise cannot be followed to a relative accuracy.
             better = np.flatnonzero(again.statuses == DONE)
             batch.put(rows[better], again.take(better))
-
-
-def _dynamics_of(model: Model) -> Model:
-    """Without what the kernels do not depend on, so that new values share one program."""
-    return Model(
-        species=tuple(replace(species, initial=0) for species in model.species),
-        parameters=tuple(replace(p, value=None, prior=None) for p in model.parameters),
-        inputs=tuple(replace(i, value=None, law=None, fixed=False) for i in model.inputs),
-        reactions=model.reactions,
-        events=model.events,
-    )
 
 
 def _guess_scales(x: Floats) -> Floats:

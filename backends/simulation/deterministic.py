@@ -7,6 +7,7 @@ import numpy as np
 
 from crnlang.arrays import Floats
 from crnlang.backends.ode.solver import OdeSolver
+from crnlang.backends.rows import label_rows
 from crnlang.backends.simulation.ensemble import new_ensemble
 from crnlang.backends.simulation.legs import Progress, stay_silent
 from crnlang.backends.simulation.protocols import Runs, Settings
@@ -38,14 +39,12 @@ class DeterministicSimulator:
             asked = np.tile(times, (rows, 1)) if len(times) > 1 else times
             places = np.arange(times.shape[1])[None, :]
         else:  # Cells with the same inputs share one solution, at all of their times.
-            given = np.column_stack([np.zeros(cells), *(inputs or {}).values()])
-            _, examples, kinds = np.unique(given, axis=0, return_index=True, return_inverse=True)
+            kinds, examples = label_rows([np.zeros(cells), *(inputs or {}).values()])
             asked, places = np.unique(times, return_inverse=True)
-        table = np.empty((rows, len(examples), len(model.constant_names)))
-        for index, name in enumerate(model.constant_names):
-            table[..., index] = np.broadcast_to(ensemble.constants[name], (rows, cells))[
-                :, examples
-            ]
+        table = np.repeat(constants[:, None], len(examples), axis=1)
+        for index, declared in enumerate(model.inputs, len(model.parameters)):
+            values = np.broadcast_to(ensemble.constants[declared.name], (rows, cells))
+            table[..., index] = values[:, examples]
         solution = self._solver.solve(
             table.reshape(rows * len(examples), -1), asked, workers=workers
         )

@@ -1,5 +1,6 @@
 """What the compiled drivers share: a queue of runs, seeds, and the record of failures."""
 
+import math
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
@@ -33,7 +34,7 @@ def helper(function: Function) -> Function:
 
 def aligned(shape: tuple[int, ...], kind: type[Number], value: float = 0) -> NDArray[Number]:
     """An array that starts on a cache line, and shares none with another thread's."""
-    size = int(np.prod(shape)) * np.dtype(kind).itemsize
+    size = math.prod(shape) * np.dtype(kind).itemsize
     memory = np.empty(size + 3 * _CACHE_LINE, dtype=np.uint8)
     first = _CACHE_LINE - memory.ctypes.data % _CACHE_LINE
     array = memory[first : first + size].view(kind).reshape(shape)

@@ -134,7 +134,7 @@ def set_initial_amounts(ensemble: Ensemble) -> None:
     model = ensemble.model
     for amounts, species in zip(ensemble.state, model.species, strict=False):
         if species.initial.is_Integer and 0 <= species.initial.p <= MAX_COUNT:
-            amounts.fill(float(species.initial))
+            amounts.fill(species.initial.p)
             continue
         initial = evaluate(as_amount(species.initial, model.dynamics == "jump"), ensemble.constants)
         ensemble.fail(~(initial >= 0), partial(failures.invalid_start, model, species))

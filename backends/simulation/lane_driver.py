@@ -13,8 +13,8 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from crnlang.arrays import Floats, Ints
+from crnlang.backends.codegen.entries import call
 from crnlang.backends.codegen.vector_math import compile_entry
-from crnlang.backends.codegen.vectors import call
 from crnlang.backends.simulation.driving import (
     aligned,
     as_uniform,
@@ -50,6 +50,7 @@ WIDTH = 8
 GROUPS = 4  # Independent vectors, so that the processor need not wait for one's results.
 _FEW_RUNS = 2  # Up to here, a step on plain numbers beats one on mostly empty lanes.
 _STEPS_ALONE = 256  # In one call on plain numbers, whose state then stays in registers.
+_MOST_LINES_ALONE = 2000  # Such a step is not split, and a longer one would compile slowly.
 _LINES_PER_TURN = 500_000_000  # Of generated source: about a tenth of a second.
 
 # Of a lane: its run, the index of its next output, its row of times, and its constants' address.
@@ -74,11 +75,12 @@ class LaneMover:
 
     def advance(self, leg: Leg, workers: int, progress: Progress) -> None:
         runs = len(leg.budget)
-        width = 1 if runs <= _FEW_RUNS else WIDTH
+        length = self._program.source.count("\n")
+        width = 1 if runs <= _FEW_RUNS and length <= _MOST_LINES_ALONE else WIDTH
         workers = min(workers, -(-runs // width))
         groups = min(GROUPS, -(-runs // (workers * width)))
         peek = self._peek if leg.times.shape[1] > 1 and self._program.shown != STATE else 0
-        lines = self._program.source.count("\n") * groups * (_STEPS_ALONE if width == 1 else 1)
+        lines = length * groups * (_STEPS_ALONE if width == 1 else 1)
         sweeps = _LINES_PER_TURN // lines + 1
         queue = new_queue(runs, workers)
         turn = partial(

@@ -10,8 +10,8 @@ from functools import cached_property, lru_cache, partial
 import numpy as np
 from numpy.typing import NDArray
 
+from crnlang.backends.codegen.entries import call
 from crnlang.backends.codegen.vector_math import compile_entry
-from crnlang.backends.codegen.vectors import call
 from crnlang.backends.simulation.driving import aligned, driver, entry_of, fail, helper
 from crnlang.backends.simulation.legs import Leg, Progress
 from crnlang.backends.simulation.slots import END, INVALID, STATE, TIME

@@ -24,11 +24,14 @@ def measure(
 ) -> tuple[list[Floats], dict[int, Failure]]:
     """Each observable as (row, cell, time), and the rows that have failed, here or before."""
     shape = runs.amounts.shape[:-1]
-    values = {name: column[..., None] for name, column in runs.constants.items()}
-    values |= zip(model.species_names, np.moveaxis(runs.amounts, -1, 0), strict=True)
+    amounts = dict(zip(model.species_names, np.moveaxis(runs.amounts, -1, 0), strict=True))
+    values = {name: column[..., None] for name, column in runs.constants.items()} | amounts
     values["t"] = np.asarray(times, dtype=np.float64)
     columns, failed = [], dict(runs.failures)
     for observable in observables:
+        if (name := getattr(observable.value, "name", None)) in amounts:
+            columns.append(amounts[name])
+            continue
         arguments = [evaluate(expression, values) for expression in observable.expressions]
         if law := observable.noise:
             if model.dynamics != "jump" and law.name in ("binomial", "poisson"):
@@ -40,11 +43,10 @@ def measure(
             column = np.broadcast_to(arguments[0], shape)
             explain = partial(failures.invalid_observable, model, observable.name, observable.value)
         columns.append(column)
-        if law or getattr(observable.value, "name", None) not in model.species_names:
-            faulty = ~np.isfinite(column)
-            for row in np.flatnonzero(faulty.any(axis=(1, 2))).tolist():
-                if row not in failed:
-                    place = (row, *np.argwhere(faulty[row])[0])
-                    found = {n: float(np.broadcast_to(v, shape)[place]) for n, v in values.items()}
-                    failed[row] = partial(explain, found)
+        faulty = ~np.isfinite(column)
+        for row in np.flatnonzero(faulty.any(axis=(1, 2))).tolist():
+            if row not in failed:
+                place = (row, *np.argwhere(faulty[row])[0])
+                found = {n: float(np.broadcast_to(v, shape)[place]) for n, v in values.items()}
+                failed[row] = partial(explain, found)
     return columns, failed

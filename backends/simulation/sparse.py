@@ -15,8 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crnlang.arrays import Floats, Ints
+from crnlang.backends.codegen.entries import call
 from crnlang.backends.codegen.vector_math import compile_entry
-from crnlang.backends.codegen.vectors import call
 from crnlang.backends.codegen.xoroshiro import advance
 from crnlang.backends.simulation.driving import (
     aligned,
