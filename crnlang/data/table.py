@@ -24,6 +24,9 @@ CELL_HEADERS = frozenset(
     }
 )
 _SHOWN_NAMES = 8
+_DOUBTFUL_INITIALS = [
+    case(w[0]) for w in ("inf", *MISSING_WORDS) for case in (str.lower, str.upper)
+]
 
 
 @lru_cache(maxsize=2**17)
@@ -160,14 +163,16 @@ def _as_text(values: NDArray[Any]) -> list[str]:
 
 
 def _parse_series(series: "pd.Series[Any]") -> tuple[Floats, Bools]:
-    if not isinstance(series.dtype, pd.CategoricalDtype):
-        series = pd.Series(_as_text(series.to_numpy(dtype=object)))  # Any object can be in it.
-    codes, distinct = series.factorize(use_na_sentinel=False)
-    texts = _as_text(np.asarray(distinct, dtype=object))
-    numbers = np.asarray(pd.to_numeric(texts, errors="coerce"), dtype=np.float64)
-    blank = [word.strip().lower() in ("", *MISSING_WORDS) for word in texts]
-    words = np.isnan(numbers) & ~np.array(blank, dtype=np.bool_)
-    return numbers[codes], words[codes]
+    texts = np.array(_as_text(series.to_numpy(dtype=object)), dtype=object)  # It may hold anything.
+    initials = texts.astype("U1")
+    # Most names show by their first letter that they are words, which spares parsing each.
+    words = np.strings.isalpha(initials) & ~np.isin(initials, _DOUBTFUL_INITIALS)
+    doubtful, numbers = ~words, np.full(len(texts), np.nan)
+    codes, distinct = pd.factorize(texts[doubtful])
+    parsed = np.asarray(pd.to_numeric(distinct, errors="coerce"), dtype=np.float64)
+    blank = np.array([text.strip().lower() in ("", *MISSING_WORDS) for text in distinct], np.bool_)
+    numbers[doubtful], words[doubtful] = parsed[codes], (np.isnan(parsed) & ~blank)[codes]
+    return numbers, words
 
 
 def table_from_numbers(values: Floats, names: Sequence[str], source: str) -> Table:
