@@ -5,7 +5,7 @@ were. Growth that never stops is reported as the lack of a stationary law.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -22,6 +22,8 @@ _MAX_DOUBLINGS = 48
 _SIGMAS = 4.0  # For both tests: a false alarm only costs one more doubling.
 _MARGIN = 4  # The burn-in over the time that the pilot took.
 _LONG_PAST = 64  # Time scales of the Jacobian.
+# Scouts start at up to this many times a pilot's largest amount, or this many molecules in all.
+_SCOUTS_REACH, _SCOUTS_MOLECULES = 30, 1e5
 
 # Lets a duration pass for each row, and returns the events that its average cell spent.
 Burn = Callable[[Ensemble, Floats, Stream], Floats]
@@ -42,7 +44,7 @@ def run_pilot(
 ) -> Trial:
     """Rows that do not settle are failed in `ensemble`."""
     model, count = ensemble.model, len(rows)
-    pilot = ensemble.take(rows, np.linspace(0, ensemble.shape[1] - 1, PILOT_CELLS).astype(np.int64))
+    pilot = _pilot_cells(ensemble, rows)
     alike = all(column.shape[1] == 1 for column in pilot.constants.values())
     start = pilot.amounts.mean(axis=2).T
     trial = Trial(np.zeros(count), np.zeros(count), start.copy(), np.ones(count, dtype=np.bool_))
@@ -79,6 +81,32 @@ def run_pilot(
         pilot, waiting = pilot.take(going), waiting[going]
         stage = elapsed[waiting]
     return trial
+
+
+def scout(
+    ensemble: Ensemble, rows: Ints, trial: Trial, relaxation: Relaxation, burn: Burn, stream: Stream
+) -> Trial:
+    """`trial`, corrected by a second whose cells start far apart.
+
+    A mode behind a deep valley is one that no cell finds by itself. Cells that start beyond the
+    valley stay there, and so never mix with the others.
+    """
+    scouts, rng = _pilot_cells(ensemble, rows), stream.generator()
+    # A species that was never made, or whose total is conserved, must stay as it is.
+    free = (trial.largest.T > 0) & relaxation.unconserved[:, None]
+    reach = np.maximum(_SCOUTS_REACH * trial.largest.max(axis=1), _SCOUTS_MOLECULES / len(free))
+    heights = rng.random(scouts.amounts.shape)
+    heights[..., ::2] = heights[:1, :, ::2]  # Some modes need every species to be high at once.
+    scattered = np.floor(reach[:, None] ** heights) - 1
+    np.copyto(scouts.amounts, scattered, where=free[..., None] & (np.arange(PILOT_CELLS) % 4 < 3))
+    found = run_pilot(scouts, np.arange(len(rows)), relaxation, burn, stream)
+    apart = ~found.mixed & scouts.sound
+    largest = np.maximum(trial.largest, apart[:, None] * found.largest)
+    return replace(trial, largest=largest, mixed=trial.mixed & ~apart)
+
+
+def _pilot_cells(ensemble: Ensemble, rows: Ints) -> Ensemble:
+    return ensemble.take(rows, np.linspace(0, ensemble.shape[1] - 1, PILOT_CELLS).astype(np.int64))
 
 
 def _first_stage(pilot: Ensemble, relaxation: Relaxation) -> Floats:

@@ -40,6 +40,7 @@ class Relaxation:
         directions = np.hstack([self._changes, np.eye(len(names))[:, self._divided]])
         basis, sizes, _ = np.linalg.svd(directions, full_matrices=False)
         self._basis = basis[:, sizes > 1e-9]
+        self.unconserved: Bools = (self._basis**2).sum(axis=1) > 1 - 1e-9
         self._coupled, self._depth = self._feedback_and_depth()
         eventful = triggers_of(model) or (model.division and model.events)
         self.is_linear = not eventful and all(_is_linear(r, names) for r in model.reactions)

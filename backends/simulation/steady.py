@@ -8,10 +8,10 @@ from functools import partial
 
 import numpy as np
 
-from crnlang.arrays import Bools, Floats
+from crnlang.arrays import Bools, Floats, Ints
 from crnlang.backends.simulation import failures, schedule
 from crnlang.backends.simulation.ensemble import Ensemble
-from crnlang.backends.simulation.pilot import PILOT_CELLS, run_pilot
+from crnlang.backends.simulation.pilot import PILOT_CELLS, Trial, run_pilot, scout
 from crnlang.backends.simulation.protocols import Settings
 from crnlang.backends.simulation.relaxation import Relaxation
 from crnlang.backends.simulation.timeline import Journey, Timeline
@@ -20,6 +20,7 @@ from crnlang.streams import Stream
 MAX_CYCLES = 20_000
 _EVENTS_PER_CYCLE = 1000  # What a pilot's division costs, however few reactions fire.
 _PILOT_SHARE = 10  # The limit on events over that for one stage of the pilot.
+_SCOUTS_EVENTS = 2_000_000  # For one stage: far from its usual amounts a network may be very fast.
 # A burn-in is costly from this many events for a cell, and this many for a row.
 _COSTLY_CELL, _COSTLY_ROW = 2e3, 2e7
 # The master equation is tried unasked if the amounts fit in a box this small, for a row or in all.
@@ -29,7 +30,7 @@ _BATCH_ROWS, _FEW_SPECIES = 4, 10
 _OPERATIONS_FOR_A_CELL = 4000  # They take about as long as a short burn-in.
 
 UNMIXED = (
-    "the steady start is uncertain: cells stayed in separate states for the whole burn-in, "
+    "the steady start is uncertain: cells can stay in separate states for the whole burn-in, "
     "so the share of cells in each may depend on the initial amounts"
 )
 
@@ -71,9 +72,8 @@ class SteadyStart:
         burn_in, cost, largest = self._plan_linear(ensemble)
         tried = np.isnan(burn_in).any(axis=1) & ensemble.sound
         mixed = np.ones(rows, dtype=np.bool_)
-        if tried.any():
-            burn = partial(self._burn, self._settings.max_events // _PILOT_SHARE, workers)
-            trial = run_pilot(ensemble, np.flatnonzero(tried), self._relaxation, burn, stream)
+        if len(piloted := np.flatnonzero(tried)):
+            trial = self._try(ensemble, piloted, stream, workers)
             burn_in[tried], cost[tried] = trial.burn_in[:, None], trial.cost
             largest[tried], mixed[tried] = trial.largest, trial.mixed
 
@@ -90,6 +90,16 @@ class SteadyStart:
         if self._settings.common_noise:  # Nearby rows must meet the same noise at the same times.
             burn_in = np.where(burn_in > 0, 2.0 ** np.frexp(burn_in)[1], 0.0)
         self._burn(self._settings.max_events, workers, ensemble, burn_in, stream.child("burn-in"))
+
+    def _try(self, ensemble: Ensemble, rows: Ints, stream: Stream, workers: int) -> Trial:
+        limit = self._settings.max_events // _PILOT_SHARE
+        burn = partial(self._burn, limit, workers)
+        trial = run_pilot(ensemble, rows, self._relaxation, burn, stream)
+        # In a batch, scouts would cost many times the run itself.
+        if self._relaxation.is_linear or ensemble.shape[0] >= _BATCH_ROWS or ensemble.failures:
+            return trial
+        burn = partial(self._burn, min(limit, _SCOUTS_EVENTS), workers)
+        return scout(ensemble, rows, trial, self._relaxation, burn, stream.child("scouts"))
 
     def _plan_linear(self, ensemble: Ensemble) -> tuple[Floats, Floats, Floats]:
         """The burn-in (NaN where only a pilot can tell), its cost, and the likely top amounts."""

@@ -66,6 +66,22 @@ def test_cells_that_never_mix_give_a_warning(simulate):
         simulate(text, cells=4)
 
 
+SWITCH = "species X; 0 => X @ 20 + 3000 * hill(X, 300, 8); X -> 0 @ 1; start steady"
+
+
+def test_a_mode_behind_a_deep_valley_is_drawn(simulate):
+    # By detailed balance the upper mode, near 3,020, outweighs the lower one by over 10^500.
+    assert follows_counts(simulate(SWITCH, cells=2000).X, stats.poisson(3020))
+
+
+@pytest.mark.parametrize("engine", ["ssa", "cle"])
+@pytest.mark.parametrize("start", [0, 3000])
+def test_a_mode_that_cannot_be_drawn_is_not_missed_in_silence(simulate, engine, start):
+    text = SWITCH + "; when X > 1e9: X = 0"  # It never fires, but rules out the master equation.
+    with pytest.warns(SimulationWarning, match="steady start is uncertain"):
+        simulate(text, cells=30, engine=engine, set={"X": start})
+
+
 def test_the_start_is_within_the_class_of_the_initial_amounts(simulate):
     cells = simulate("species A = 7, B, X; A <-> B @ 1, 3; X -> 2 X @ 1; start steady")
     assert follows_counts(cells.B, stats.binom(7, 0.25))
