@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from crnlang.arrays import Floats
-from crnlang.backends.cme.noise import NoisyLaws
 from crnlang.backends.cme.passive import simplify_passive
 from crnlang.backends.cme.protocols import HOPELESS, Laws, Meter, Query
 from crnlang.backends.cme.scope import require_master_equation
@@ -17,6 +16,8 @@ from crnlang.errors import CrnlangError, UnsupportedError
 from crnlang.model.network import Model
 from crnlang.model.structure import is_stationary
 
+_SMALL = 2e5  # Operations for one particle.
+
 
 def compile_laws(model: Model, queries: Sequence[Query]) -> Laws:
     """Raises `UnsupportedError` where the queries themselves need too many states."""
@@ -24,6 +25,8 @@ def compile_laws(model: Model, queries: Sequence[Query]) -> Laws:
     model = simplify_passive(model)
     asked = {name for query in queries for name in query.observables}
     if any(observable.noise for observable in model.measured if observable.name in asked):
+        from crnlang.backends.cme.noise import NoisyLaws
+
         return NoisyLaws(model, queries, _compile_noise_free)
     return _compile_noise_free(model, queries)
 
@@ -46,7 +49,8 @@ def _compile_steady(model: Model, queries: Sequence[Query]) -> Laws:
         if mixture := _as_mixture(model, queries):
             return mixture
         raise
-    return (laws.capped.sum() > 1 and _as_mixture(model, queries)) or laws
+    large = laws.capped.sum() > 1 and laws.truncation(laws.first_caps).operations > _SMALL
+    return (large and _as_mixture(model, queries)) or laws
 
 
 def _as_mixture(model: Model, queries: Sequence[Query]) -> Laws | None:

@@ -11,7 +11,8 @@ import numpy as np
 
 from crnlang.arrays import Bools, Floats, Ints
 from crnlang.backends.cme.elimination import Entries, Fill, Pattern, entries
-from crnlang.backends.cme.gth import into_lanes, out_of_lanes, ray_sums
+from crnlang.backends.cme.gth import into_lanes, out_of_lanes, ray_sums, room_for
+from crnlang.backends.cme.outcomes import largest_counts
 from crnlang.backends.cme.propensities import columns_of
 from crnlang.backends.cme.steady import SteadyLaws
 from crnlang.backends.cme.truncation import ranks_of
@@ -24,7 +25,7 @@ class Cone:
         """Observed species are cut at twice their largest outcome, as published."""
         self._laws = laws
         least = np.maximum(sum(laws.start), 2 * laws.chain.reach)
-        caps = np.maximum(2 * laws.largest_outcomes(), least)
+        caps = np.maximum(2 * largest_counts(laws.model, laws.chain.species, laws.queries), least)
         caps = np.where(laws.observed, caps, hidden_caps).astype(np.int64)
         self.truncation = laws.truncation(tuple(caps.tolist()))
         self.space = space = self.truncation.space
@@ -54,7 +55,9 @@ class Cone:
         interior, rates, pattern, inflows = self._system
         groups = into_lanes(self.coefficients(constants))
         out = np.empty((len(groups), self.boundary.sum(), by_state.shape[1], LANES))
-        ray_sums(rates, pattern, inflows, by_state[interior].T.copy(), groups, out)
+        ray_sums(
+            rates, pattern, inflows, by_state[interior].T.copy(), room_for(pattern), groups, out
+        )
         sums = out_of_lanes(out, len(constants)) + by_state[self.boundary]
         return np.asarray(sums[..., :-1] / sums[..., -1:])
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crnlang.arrays import Floats, Ints
-from crnlang.jit import kernel
+from crnlang.backends.cme.compiling import lean_kernel
 
 Indices = NDArray[np.uint32]  # Unsigned, so that kernels skip the check for negative indices.
 _LEAF = 64
@@ -88,20 +88,24 @@ class Fill:
         return Pattern(lower_starts, lower_columns, upper_starts, upper_columns)
 
     def _walk(self, cursors: Indices, columns: Indices) -> None:
-        _walk_elimination_tree(self._graph.starts, self._graph.columns, cursors, columns)
+        marks = np.full((2, len(self._counts)), -1)
+        _walk_elimination_tree(self._graph.starts, self._graph.columns, cursors, columns, *marks)
 
 
-@kernel
+@lean_kernel
 def _walk_elimination_tree(
-    starts: Indices, neighbours: Indices, cursors: Indices, columns: Indices
+    starts: Indices,
+    neighbours: Indices,
+    cursors: Indices,
+    columns: Indices,
+    parents: Ints,
+    visitors: Ints,
 ) -> None:
     """Visit each entry of the upper factor of a symmetric pattern (Liu 1990).
 
     Each advances its row's cursor, and is written there unless `columns` is empty.
     """
-    size = len(starts) - 1
-    parents, visitors = np.full(size, -1), np.full(size, -1)
-    for state in range(size):
+    for state in range(len(parents)):
         visitors[state] = state
         for entry in range(starts[state], starts[state + 1]):
             row = np.int64(neighbours[entry])

@@ -10,11 +10,19 @@ given start, even where a zero rate or an absorbing state splits the chain. Time
 import numpy as np
 
 from crnlang.arrays import Floats
+from crnlang.backends.cme.compiling import lean_kernel, routine
 from crnlang.backends.cme.elimination import Entries, Pattern
 from crnlang.backends.lanes import LANES, fill, load, store
-from crnlang.jit import kernel
 
 LEAK = 1e-150
+
+Room = tuple[Floats, Floats, Floats]
+
+
+def room_for(pattern: Pattern) -> Room:
+    """The last three arguments of `factor`. Kernels compile faster if they allocate nothing."""
+    lower, upper = np.empty((2, len(pattern.lower_columns), LANES))
+    return lower, upper, np.zeros((4, len(pattern.lower_starts), LANES))
 
 
 def into_lanes(rows: Floats) -> Floats:
@@ -29,7 +37,7 @@ def out_of_lanes(groups: Floats, particles: int) -> Floats:
     return by_lane.reshape(len(groups) * LANES, *groups.shape[1:-1])[:particles]
 
 
-@kernel
+@routine
 def factor(
     rates: Entries,
     pattern: Pattern,
@@ -73,9 +81,15 @@ def factor(
         store(inverse, i, fill(1.0) / pivot)
 
 
-@kernel
+@lean_kernel
 def long_run_sums(
-    rates: Entries, pattern: Pattern, start: int, sums: Entries, coefficients: Floats, out: Floats
+    rates: Entries,
+    pattern: Pattern,
+    start: int,
+    sums: Entries,
+    room: Room,
+    coefficients: Floats,
+    out: Floats,
 ) -> None:
     """`out[group, 0] = law @ sums`, for the long-run law from `start`. `out` must be zero.
 
@@ -83,8 +97,7 @@ def long_run_sums(
     """
     size = len(rates.starts) - 1
     lower_starts, lower_columns, upper_starts, upper_columns = pattern
-    lower, upper = np.empty((len(lower_columns), LANES)), np.empty((len(upper_columns), LANES))
-    scratch = np.zeros((4, size + 1, LANES))
+    lower, upper, scratch = room
     inverse, times = scratch[1], scratch[3]
     for group in range(len(coefficients)):
         own = coefficients[group]
@@ -116,12 +129,13 @@ def long_run_sums(
                 store(result, column, load(result, column) * scale)
 
 
-@kernel
+@lean_kernel
 def ray_sums(
     rates: Entries,
     pattern: Pattern,
     inflows: Entries,
     features: Floats,
+    room: Room,
     coefficients: Floats,
     out: Floats,
 ) -> None:
@@ -132,8 +146,7 @@ def ray_sums(
     """
     size = len(rates.starts) - 1
     lower_starts, lower_columns, upper_starts, upper_columns = pattern
-    lower, upper = np.empty((len(lower_columns), LANES)), np.empty((len(upper_columns), LANES))
-    scratch = np.zeros((4, size + 1, LANES))
+    lower, upper, scratch = room
     inverse, gains = scratch[1], scratch[3]
     for group in range(len(coefficients)):
         own, result = coefficients[group], out[group]

@@ -6,9 +6,10 @@ import numpy as np
 import sympy
 
 from crnlang.arrays import Floats, Ints
+from crnlang.backends.cme.protocols import Query
 from crnlang.errors import UnsupportedError
 from crnlang.model.evaluation import evaluate
-from crnlang.model.expressions import Expr, Test, names_in
+from crnlang.model.expressions import Expr, Test, names_in, symbol
 from crnlang.model.network import Input, Model, Observable, Parameter
 
 _DECIMALS = 9  # An observable such as `X / 10` must match a 0.3 in the data.
@@ -33,6 +34,22 @@ def observed_expressions(model: Model, names: Sequence[str]) -> list[Expr]:
                 "or use `--method abc`",
             )
     return [by_name[name].value for name in names]
+
+
+def largest_counts(
+    model: Model, species: Sequence[str], queries: Sequence[Query], seen: bool = False
+) -> Floats:
+    """For each species, the most that any outcome, or any that was `seen`, needs; or else -1."""
+    largest = np.full(len(species), -1.0)
+    for query in queries:
+        outcomes = query.outcomes[query.tally != 0] if seen else query.outcomes
+        tops = outcomes.max(axis=0, initial=0)
+        for value, top in zip(observed_expressions(model, query.observables), tops, strict=True):
+            for name in names_in(value).intersection(species):
+                weight, index = value.coeff(symbol(name)), species.index(name)
+                share = int(weight) if weight.is_Integer and weight > 0 else 1
+                largest[index] = max(largest[index], top // share)
+    return largest
 
 
 def shown_by(

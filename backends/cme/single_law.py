@@ -18,7 +18,6 @@ from crnlang.model.expressions import TIME, names_in
 from crnlang.model.network import Model
 
 ERROR = 1e-9
-MAX_SINGLE_FILL = 100_000_000  # Entries in the factor, of 8 bytes.
 _FIRST_ROOM = 8  # Above the initial amounts.
 
 Law = tuple[Floats, Floats]  # The outcomes (n, observable), in order, and their probabilities.
@@ -37,13 +36,13 @@ def steady_law(model: Model, constants: Floats, query: Query) -> Law:
     start = np.array([initial_state(model, chain.species, known)], dtype=np.int64)
 
     def attempt(caps: Ints) -> _Attempt:
-        truncation = Truncation(enumerate_states(chain, start, caps), MAX_SINGLE_FILL)
+        truncation = Truncation(enumerate_states(chain, start, caps), single=True)
         laws, beyond = truncation.long_run(model, constants, truncation.every_state, ERROR)
         if np.isnan(laws).any():
             raise truncation.explain_invalid(model, constants)
         return _Attempt(truncation.space, laws, beyond[0])
 
-    advice = "check that every species can be removed, or there is no stationary law; "
+    advice = "a species that is never removed has no stationary law; otherwise "
     return _observed(model, _grow(attempt, start[0], advice), [query])[0]
 
 
@@ -80,7 +79,7 @@ def _grow(attempt: Callable[[Ints], _Attempt], start: Ints, advice: str) -> _Att
             raise UnsupportedError(refusal.message, help=advice + "use `--engine ssa`") from None
         if not (found.beyond > ERROR).any():
             return found
-        caps = caps + [_room_needed(found, species) for species in range(len(caps))]
+        caps = caps + np.array([_room_needed(found, species) for species in range(len(caps))])
 
 
 def _room_needed(found: _Attempt, species: int) -> int:

@@ -33,7 +33,8 @@ def stack(model: Model, queries: Sequence[Query]) -> "StackedLaws | None":
     columns, examples = label_rows(outcomes.T)
     if len(queries) * len(examples) > _MOST_COLUMNS:
         return None
-    merged = Query(0.0, shared, first.observables, outcomes[examples], np.zeros(len(examples)))
+    seen = np.bincount(columns, np.abs(np.concatenate([query.tally for query in queries])))
+    merged = Query(0.0, shared, first.observables, outcomes[examples], seen.astype(np.float64))
     try:
         laws = StackedLaws(model, queries, merged, columns)
     except UnsupportedError:

@@ -7,8 +7,8 @@ import numpy as np
 
 from crnlang.arrays import Bools, Ints
 from crnlang.backends.cme.chain import Chain
+from crnlang.backends.cme.compiling import lean_kernel, routine
 from crnlang.errors import UnsupportedError
-from crnlang.jit import kernel
 
 MAX_STATES = 250_000
 _LEAVES = -1  # In the table of successors: the jump passes a cap.
@@ -54,7 +54,10 @@ def enumerate_states(chain: Chain, starts: Ints, caps: Ints, limit: int = MAX_ST
     states[: len(starts)] = starts
     successors = np.empty((room, len(chain.reactions)), dtype=np.int64)
     slots = np.full(1 << (2 * room).bit_length(), -1, dtype=np.int64)
-    found = _search(states, len(starts), chain.changes, chain.needs, caps, salts, slots, successors)
+    hashes = np.zeros(room, dtype=np.int64)
+    hashes[: len(starts)] = starts @ salts
+    rules = (chain.changes, chain.needs, caps, chain.changes @ salts)
+    found = _search(states, len(starts), rules, hashes, slots, successors)
     if found > limit:
         raise too_large(chain, caps, states.max(axis=0) > starts.sum(axis=1).max(), found)
     sources, reactions = np.nonzero(successors[:found] != _CANNOT)
@@ -74,29 +77,24 @@ def too_large(chain: Chain, caps: Ints, growing: Bools, found: int) -> Unsupport
     )
 
 
-@kernel
+@lean_kernel
 def _search(
     states: Ints,
     found: int,
-    changes: Ints,
-    needs: Ints,
-    caps: Ints,
-    salts: Ints,
+    rules: tuple[Ints, Ints, Ints, Ints],
+    hashes: Ints,
     slots: Ints,
     successors: Ints,
 ) -> int:
     """Breadth-first search. Returns the number of states, or stops when `states` is full."""
-    hashes = np.zeros(len(states), dtype=np.int64)
+    changes, needs, caps, shifts = rules
     for state in range(found):
-        for species in range(len(caps)):
-            hashes[state] += states[state, species] * salts[species]
         slots[_slot_of(hashes[state], hashes, slots)] = state
     state = 0
     while state < found:
         for reaction in range(len(changes)):
-            target, code = 0, hashes[state]
+            target, code = 0, hashes[state] + shifts[reaction]
             for species in range(len(caps)):
-                code += changes[reaction, species] * salts[species]
                 if states[state, species] < needs[reaction, species]:
                     target = _CANNOT
                     break
@@ -117,7 +115,7 @@ def _search(
     return found
 
 
-@kernel
+@routine
 def _slot_of(code: int, hashes: Ints, slots: Ints) -> int:
     """Where `code` is, or belongs, in an open-addressed table whose size is a power of two."""
     slot = (code >> 32) & (len(slots) - 1)

@@ -2,13 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
 from crnlang.arrays import Bools, Floats, Ints
 from crnlang.backends.cme.chain import Chain, chain_for, reactions_before_start
-from crnlang.backends.cme.outcomes import known_values, match_rows, observed_expressions, shown_by
+from crnlang.backends.cme.outcomes import (
+    known_values,
+    largest_counts,
+    match_rows,
+    observed_expressions,
+    shown_by,
+)
 from crnlang.backends.cme.protocols import HOPELESS, Meter, Query
 from crnlang.backends.cme.states import too_large
 from crnlang.backends.cme.truncation import Caps, Readout, Truncation, truncate
@@ -52,21 +58,9 @@ class SteadyLaws:
     def outcome_columns(self, states: Ints) -> list[Ints]:
         """For each query, the place of each state's outcome among that query's, or -1."""
         return [
-            match_rows(self.shown(index, states), query.outcomes)
-            for index, query in enumerate(self.queries)
+            match_rows(shown_by(own, self.chain.species, states, self._known), query.outcomes)
+            for own, query in zip(self._expressions, self.queries, strict=True)
         ]
-
-    def shown(self, query: int, states: Ints) -> Floats:
-        return shown_by(self._expressions[query], self.chain.species, states, self._known)
-
-    def largest_outcomes(self) -> Floats:
-        """For each species, the largest outcome of any observable that it is part of."""
-        largest = np.zeros(len(self.chain.species))
-        for query, expressions in zip(self.queries, self._expressions, strict=True):
-            for expression, top in zip(expressions, query.outcomes.max(axis=0), strict=True):
-                named = [name in names_in(expression) for name in self.chain.species]
-                largest = np.maximum(largest, top * np.array(named))
-        return largest
 
     def probabilities(
         self, constants: Floats, error: float, workers: int = 1, meter: Meter | None = None
@@ -127,10 +121,12 @@ class SteadyLaws:
         return self.truncation(caps).explain_invalid(self.model, constants)
 
     def _choose_first_caps(self) -> Caps:
-        # Data needs room above it, for `_caps_to_double` to judge by rough likelihoods.
-        room = 1.0 if self._counts is None else 2.5
+        largest = partial(largest_counts, self.model, self.chain.species, self.queries)
+        least = largest()
+        if self._counts is not None:  # `_caps_to_double` needs room above the data.
+            least = np.maximum(least, 2.5 * largest(seen=True))
         # Conserved species can gather all that the start holds; their caps then never bind.
-        least = np.maximum(room * self.largest_outcomes(), sum(self.start)) + self.chain.reach
+        least = np.maximum(least, sum(self.start)) + self.chain.reach
         # Rounded up to a power of sqrt(2), so that genes share truncations.
         steps = np.ceil(2 * np.log2(np.maximum(least / _LEAST_CAP, 1)))
         caps = tuple(int(min(_LEAST_CAP * 2 ** (step / 2), 2**40)) for step in steps)

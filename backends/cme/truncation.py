@@ -9,11 +9,11 @@ from crnlang.arrays import Bools, Floats, Ints
 from crnlang.backends.cme.chain import Chain, reactions_before_start
 from crnlang.backends.cme.elimination import Entries, Fill, Pattern, dissect, entries
 from crnlang.backends.cme.fronts import laws_by_fronts
-from crnlang.backends.cme.gth import into_lanes, long_run_sums, out_of_lanes
+from crnlang.backends.cme.gth import LEAK, into_lanes, long_run_sums, out_of_lanes, room_for
 from crnlang.backends.cme.modes import Descent
 from crnlang.backends.cme.propensities import UNIT_SLOT, Propensities, clear_invalid, columns_of
 from crnlang.backends.cme.states import StateSpace, enumerate_states, too_large
-from crnlang.backends.cme.valleys import law_across_valleys
+from crnlang.backends.cme.valleys import count_closed_classes, law_across_valleys
 from crnlang.backends.lanes import LANES
 from crnlang.backends.threads import map_threads, slices
 from crnlang.errors import ModelError
@@ -21,9 +21,12 @@ from crnlang.model.constants import by_name
 from crnlang.model.network import Model
 
 MAX_FILL = 3_000_000  # Entries in one factor; the two take 128 bytes an entry in each thread.
+MAX_SINGLE_FILL = 100_000_000  # For a single law, at 8 bytes an entry.
 _BATCH_VALUES = 1 << 19  # Coefficients held at once: few enough to stay in the processor's cache.
 _BATCH_OPERATIONS = 2e7  # Enough work to be worth a thread.
+_REUSED_BYTES = 1 << 25  # The allocator keeps smaller arrays for the next batch.
 _DENSE = 800  # Operations for each state, from which one particle is better solved by fronts.
+_PASSING = 1e6 * LEAK
 _FEW = 4  # Copies of a species that cannot by itself dig a valley, such as a promoter.
 
 Caps = tuple[int, ...]
@@ -39,7 +42,8 @@ class Readout(NamedTuple):
 class Truncation:
     """States under caps. A jump past a cap does not happen, but its rate is measured."""
 
-    def __init__(self, space: StateSpace, most_fill: int = MAX_FILL) -> None:
+    def __init__(self, space: StateSpace, single: bool = False) -> None:
+        """A `single` one serves one particle only, and so may be far larger."""
         self.space = space
         self.propensities = Propensities(space)
         blocks = dissect(space.states, space.chain.reach)
@@ -53,7 +57,8 @@ class Truncation:
         self._fill = Fill(len(space), self._rows, self._columns)
         self.operations = self._fill.operations + 8 * len(space)
         self.capped: Bools = space.overflows().sum(axis=0) > 0  # The species held back by a cap.
-        if self._fill.entries > most_fill:
+        self._by_fronts = single and self.operations > _DENSE * len(space)
+        if self._fill.entries > (MAX_SINGLE_FILL if self._by_fronts else MAX_FILL):
             raise too_large(space.chain, space.caps, self.capped, len(space))
 
     @cached_property
@@ -65,9 +70,10 @@ class Truncation:
 
     @property
     def batch_size(self) -> int:
-        most = min(
-            _BATCH_VALUES / self.propensities.slot_count, _BATCH_OPERATIONS / self.operations
-        )
+        # Each batch maps its large arrays afresh, at the cost of two operations a byte.
+        mapped = 128 * self._fill.entries + 256 * len(self.space)
+        work = max(_BATCH_OPERATIONS, 6 * mapped * (mapped > _REUSED_BYTES))
+        most = min(_BATCH_VALUES / self.propensities.slot_count, work / self.operations)
         return LANES * max(1, int(most) // LANES)
 
     def readout(self, states: Ints, columns: Ints, width: int) -> Readout:
@@ -124,6 +130,19 @@ class Truncation:
         return space.chain.is_branching_in(self.capped | (space.states.max(axis=0) > _FEW))
 
     @cached_property
+    def _can_end(self) -> bool:
+        """Whether some state is never left, or some species is made for good."""
+        changes = self.space.chain.changes
+        lasting = (changes > 0).any(axis=0) & ~(changes < 0).any(axis=0)
+        return bool(
+            lasting.any() or not np.bincount(self.space.sources, None, len(self.space)).all()
+        )
+
+    @cached_property
+    def _forgets_its_start(self) -> bool:
+        return count_closed_classes(len(self.space), self._rows, self._columns) == 1
+
+    @cached_property
     def _descent(self) -> Descent:
         return Descent(self.space.chain, self.space.states[0], self.space.caps, self.capped)
 
@@ -134,14 +153,18 @@ class Truncation:
         columns = width + len(self.space.caps)
         found = self._sum(coefficients, sums, columns, spread=not self._is_linear)
         result = found[:, 0]
-        if not self._is_linear:
-            # A law that remembers its start has a valley that takes longer to cross than the leak.
-            alike = np.isclose(found[:, 1, :width], result[:, :width], rtol=1e-6, atol=1e-100)
-            for row in np.flatnonzero(~alike.all(axis=1)):
+        alike = self._is_linear or np.isclose(found[:, 1], result, 1e-6, 1e-100)[:, :width].all(1)
+        if not np.all(alike) and self._forgets_its_start:
+            # Then some valley takes longer to cross than the leak allows.
+            for row in np.flatnonzero(np.logical_not(alike)):
                 law = law_across_valleys(*self.system, int(self.ranks[0]), coefficients[row])
                 result[row] = _sum_over(law, coefficients[row], sums, columns)
+        flux = result[:, width:]
         # What passes a cap stays beyond it no longer than the slowest reaction takes.
-        result[:, width:] /= propensities.slowest_rates(coefficients)[:, None]
+        lost = flux / propensities.slowest_rates(coefficients)[:, None]
+        # A cap that is met only on the way can change where a chain ends. Its flux is then the
+        # number of such meetings over the whole time before the leak.
+        flux[:] = np.where(flux < _PASSING, flux / LEAK, lost) if self._can_end else lost
         if invalid.any():
             result[self._meets(coefficients, invalid)] = np.nan
         return result
@@ -149,7 +172,7 @@ class Truncation:
     def _sum(self, coefficients: Floats, sums: Entries, columns: int, spread: bool) -> Floats:
         """(particle, start, column): see `long_run_sums`."""
         start = int(self.ranks[0])
-        if len(coefficients) == 1 and self.operations > _DENSE * len(self.space):
+        if self._by_fronts:
             rates = coefficients[0, self.propensities.slots] * self.propensities.factors
             laws = laws_by_fronts(
                 self._rows, self._columns, rates[self._inside], self._edges, start
@@ -157,7 +180,7 @@ class Truncation:
             return np.array([[_sum_over(law, coefficients[0], sums, columns) for law in laws]])
         groups = into_lanes(coefficients)
         out = np.zeros((len(groups), 1 + spread, columns, LANES))
-        long_run_sums(*self.system, start, sums, groups, out)
+        long_run_sums(*self.system, start, sums, room_for(self.system[1]), groups, out)
         return out_of_lanes(out, len(coefficients))
 
     def _meets(self, coefficients: Floats, invalid: Bools) -> Bools:

@@ -5,11 +5,20 @@ It is some fifty times slower, so it serves only where a law is seen to depend o
 
 import numpy as np
 
-from crnlang.arrays import Floats
+from crnlang.arrays import Floats, Ints
 from crnlang.backends.cme.elimination import Entries, Pattern
 from crnlang.jit import kernel
 
 _STEEPEST = 50.0  # Nats for each state: the leak is slower than a climb over all of them.
+
+
+def count_closed_classes(size: int, sources: Ints, targets: Ints) -> int:
+    """The sets of states that are never left. With several, a law rightly depends on its start."""
+    from scipy.sparse import csgraph, csr_array
+
+    graph = csr_array((np.ones(len(sources)), (sources, targets)), (size, size))
+    count, classes = csgraph.connected_components(graph, connection="strong")
+    return int(count) - len(np.unique(classes[sources][classes[sources] != classes[targets]]))
 
 
 @kernel

@@ -20,6 +20,7 @@ from crnlang.model.structure import is_stationary
 MAX_OUTCOMES = 4_000_000
 _MOST_MISSING = 1e-6  # Mass that a solver's own error can account for.
 _NEGLIGIBLE = 1e-10  # A tail that is left out.
+_IMPOSSIBLE = 1e-120  # The steady solver leaves a trace in states that are only passed through.
 
 
 def whole_laws(
@@ -101,7 +102,7 @@ def _solve(model: Model, rows: Floats, query: Query) -> Floats:
 def _trimmed(law: Law) -> Law:
     """Without impossible outcomes, or those in the negligible tail of any observable."""
     outcomes, probabilities = law
-    kept = probabilities > 0
+    kept = probabilities > _IMPOSSIBLE
     for column in outcomes.T:
         values, places = np.unique(column, return_inverse=True)
         tails = np.cumsum(np.bincount(places, probabilities, len(values))[::-1])[::-1]

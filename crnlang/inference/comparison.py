@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from crnlang.arrays import Floats
 from crnlang.backends.cme.protocols import Query
@@ -40,7 +39,7 @@ class Resampling:
 
     @property
     def mean(self) -> Floats:
-        return self.concentrations / self.concentrations.sum() @ self.features
+        return np.asarray(self.concentrations / self.concentrations.sum() @ self.features)
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         result = np.empty((count, self.features.shape[1]))
@@ -69,6 +68,8 @@ class Comparison:
 
         The published method adds one to every count, which its volume weights then account for.
         """
+        from scipy.linalg import block_diag
+
         resamplings = []
         for query, own in zip(queries, features, strict=True):
             concentrations = np.append(query.tally, 0.0) + published

@@ -7,7 +7,6 @@ product of rates) are straight. Bounds stay as walls: bending them away would be
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import special
 
 from crnlang.arrays import Floats
 from crnlang.model.network import Model
@@ -34,15 +33,16 @@ class Coordinates:
 
     def from_values(self, values: Floats) -> Floats:
         with np.errstate(divide="ignore", invalid="ignore"):
-            points = np.where(self._log, np.log(values), values)
-        points[:, self._logit] = special.logit(values[:, self._logit] / self._high[self._logit])
+            points = np.where(self._log | self._logit, np.log(values), values)
+            points[:, self._logit] -= np.log(self._high[self._logit] - values[:, self._logit])
         return points
 
     def to_values(self, points: Floats) -> Floats:
         with np.errstate(over="ignore"):
             values = np.where(self._log, np.exp(points), points)
-        if self._logit.any():
-            values[:, self._logit] = self._high[self._logit] * special.expit(points[:, self._logit])
+            if self._logit.any():
+                odds_against = np.exp(-points[:, self._logit])
+                values[:, self._logit] = self._high[self._logit] / (1 + odds_against)
         return values
 
     def log_stretch(self, points: Floats) -> Floats:
@@ -50,7 +50,7 @@ class Coordinates:
         stretch = points @ self._log.astype(float)
         if self._logit.any():
             odds = points[:, self._logit]
-            slopes = special.log_expit(odds) + special.log_expit(-odds)
+            slopes = -np.logaddexp(0, odds) - np.logaddexp(0, -odds)
             stretch += (slopes + np.log(self._high[self._logit])).sum(axis=1)
         return np.asarray(stretch)
 

@@ -126,7 +126,7 @@ class JumpLikelihood:
         binned = self._conditions.binned
         laws = compile_laws(self._model, for_model(self._model, binned.queries))
         probabilities = laws.probabilities(constants, self.error)
-        if np.isnan(probabilities).all():
+        if np.isnan(probabilities).any(axis=1).all():
             return laws.explain_failure(constants[:1], self.error)
         impossible = np.flatnonzero((probabilities > 0).sum(axis=0)[binned.columns] == 0)
         if not len(impossible):

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from crnlang.arrays import Floats
-from crnlang.jit import kernel
+from crnlang.arrays import Floats, Ints
+from crnlang.jit import Function, kernel
 
 _MOST_COMPONENTS = 16
 _ROUNDS = 6
@@ -38,7 +38,8 @@ class Mixture:
         constant = math.lgamma((freedom + size) / 2) - math.lgamma(freedom / 2)
         constant -= size / 2 * math.log(freedom * math.pi)
         terms = np.empty((len(self.shares), len(points)))
-        scale = _densities(points.T.copy(), self.shares, self.centres, self.roots, freedom, terms)
+        columns, parts = points.T.copy(), (self.shares, self.centres, self.roots)
+        scale = _densities(columns, *parts, freedom, np.empty_like(columns), terms)
         with np.errstate(divide="ignore"):
             return np.asarray(np.log(terms.sum(axis=0)) + (scale + constant))
 
@@ -52,29 +53,37 @@ def fit_mixture(
     columns = points.T.copy()
     shares, centres = np.empty(count + 1), np.empty((count + 1, size))
     roots = np.zeros((count + 1, size, size))
-    floor = (1e-9 * spread) ** 2
-    _maximise(
-        columns, weights[None].copy(), ess, floor, shares[count:], centres[count:], roots[count:]
+    floor, room = (1e-9 * spread) ** 2, (np.empty_like(columns), np.empty((size, size)))
+    whole = shares[count:], centres[count:], roots[count:]
+    _maximise(columns, weights[None].copy(), ess, floor, room, *whole)
+    owners = np.zeros(len(points), dtype=np.int64)
+    _seed_clusters(
+        columns / spread[:, None], weights, rng.random(count), np.ones(len(points)), owners
     )
-    members = _seed_clusters(columns / spread[:, None], weights, rng.random(count))
+    members = (owners == np.arange(count)[:, None]).astype(np.float64)
     parts = shares[:count], centres[:count], roots[:count]
-    _maximise(columns, members * weights, ess, floor, *parts)
+    _maximise(columns, members * weights, ess, floor, room, *parts)
     for _ in range(_ROUNDS if count > 1 else 0):
-        _densities(columns, *parts, 5.0 + size, members)
+        _densities(columns, *parts, 5.0 + size, room[0], members)
         members *= weights / (members.sum(axis=0) + 1e-300)
-        _maximise(columns, members, ess, floor, *parts)
+        _maximise(columns, members, ess, floor, room, *parts)
     shares[:count] *= (1 - _WIDE_SHARE) / shares[:count].sum()
     shares[count] = _WIDE_SHARE
     roots[count] *= _WIDE_SCALE
     return Mixture(shares, centres, roots)
 
 
-@kernel
-def _seed_clusters(columns: Floats, weights: Floats, uniforms: Floats) -> Floats:
-    """k-means++ (Arthur and Vassilvitskii 2007): 1 where a point is nearest a cluster's seed."""
+def _kernel(function: Function) -> Function:
+    """It allocates nothing, so it compiles quickly; and it may sum in any order, so in vectors."""
+    return kernel(function, _nrt=False, no_cfunc_wrapper=True, fastmath={"contract", "reassoc"})
+
+
+@_kernel
+def _seed_clusters(
+    columns: Floats, weights: Floats, uniforms: Floats, nearest: Floats, owners: Ints
+) -> None:
+    """k-means++ (Arthur and Vassilvitskii 2007): each point's nearest seed, and its distance."""
     size, count = columns.shape
-    members = np.zeros((len(uniforms), count))
-    nearest, owners = np.ones(count), np.zeros(count, dtype=np.int64)
     for cluster in range(len(uniforms)):
         left, seed = 0.0, 0
         for point in range(count):
@@ -88,24 +97,22 @@ def _seed_clusters(columns: Floats, weights: Floats, uniforms: Floats) -> Floats
                 gap += (columns[axis, point] - columns[axis, seed]) ** 2
             if cluster == 0 or gap < nearest[point]:
                 nearest[point], owners[point] = gap, cluster
-    for point in range(count):
-        members[owners[point], point] = 1.0
-    return members
 
 
-@kernel
+@_kernel
 def _maximise(
     columns: Floats,
     members: Floats,
     ess: float,
     floor: Floats,
+    room: tuple[Floats, Floats],
     shares: Floats,
     centres: Floats,
     roots: Floats,
 ) -> None:
     """Each component's weighted moments. A small one borrows its shape from the others."""
     size, count = columns.shape
-    pooled, gaps = np.zeros((size, size)), np.empty((size, count))
+    gaps, pooled = room
     for part in range(len(shares)):
         weights, share = members[part], 1e-12
         for point in range(count):
@@ -123,7 +130,7 @@ def _maximise(
                 for point in range(count):
                     scatter += weights[point] * gaps[row, point] * gaps[column, point]
                 roots[part, row, column] = scatter
-                pooled[row, column] += scatter
+                pooled[row, column] = scatter + (pooled[row, column] if part else 0.0)
     borrowed = (size + 2) / ess
     for part in range(len(shares)):
         root = roots[part]
@@ -140,20 +147,28 @@ def _maximise(
                 )
 
 
-@kernel
+@_kernel
 def _densities(
-    columns: Floats, shares: Floats, centres: Floats, roots: Floats, freedom: float, out: Floats
+    columns: Floats,
+    shares: Floats,
+    centres: Floats,
+    roots: Floats,
+    freedom: float,
+    whitened: Floats,
+    out: Floats,
 ) -> float:
     """`out[component, point]`: its share of the density, over `exp` of the number returned."""
     size, count = columns.shape
-    heights, whitened = np.empty(len(shares)), np.empty((size, count))
     scale = -np.inf
+    if not count:
+        return 0.0
     for part in range(len(shares)):
-        heights[part] = math.log(shares[part])
+        height = math.log(shares[part])
         for axis in range(size):
-            heights[part] -= math.log(roots[part, axis, axis])
-        scale = heights[part] if heights[part] > scale else scale
+            height -= math.log(roots[part, axis, axis])
+        out[part, 0], scale = height, height if height > scale else scale
     for part in range(len(shares)):
+        height = math.exp(out[part, 0] - scale)
         own = out[part]
         for point in range(count):
             own[point] = freedom
@@ -168,7 +183,7 @@ def _densities(
             for point in range(count):
                 own[point] += steps[point] * steps[point]
         # The power (freedom + size) / 2, by roots and products, which vectorise where pow cannot.
-        base, height = whitened[0], math.exp(heights[part] - scale)
+        base = whitened[0]
         for point in range(count):
             base[point], own[point] = math.sqrt(freedom / own[point]), height
         for _ in range(int(freedom) + size):

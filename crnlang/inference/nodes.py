@@ -44,7 +44,7 @@ def choose_nodes(column: Floats, breaks: Floats, density: int, singular: bool = 
         return _smooth_nodes(own, max(density * np.ptp(own) / np.ptp(column), 1), origin)
 
     if pieces.min() == pieces.max():
-        return nodes_of(pieces[0], column)
+        return nodes_of(int(pieces[0]), column)
     values: list[float] = []
     nearest = np.empty(len(column), dtype=np.int64)
     neighbours = np.empty((_ORDER, len(column)), dtype=np.int64)

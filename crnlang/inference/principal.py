@@ -14,7 +14,7 @@ from crnlang.inference.comparison import Comparison, Resampling, with_total
 
 GUARDS = 2  # The last statistics, on lost mass and on the total, are the same for every cell.
 _LEAST_SPREAD = 0.2  # In standard errors: a statistic that the particles barely move says little.
-_MOST_STATISTICS = 12
+_MOST_STATISTICS = 40
 _LEAST_VARIANCE = 0.25
 _FLOOR = 1e-40
 

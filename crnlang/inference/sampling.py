@@ -102,7 +102,7 @@ class Sampler:
         self._clip = int(self.training_ess / 10)
         self.generations: list[Generation] = []
         self.filled = False  # Whether the latest attempt reached a usable ESS.
-        self.fallback_level = PRIOR_LEVEL  # The lowest at which that attempt holds enough.
+        self._fallback_level = PRIOR_LEVEL  # The lowest at which that attempt holds enough.
         self._accepted = self._attempt = Population(target, np.empty((0, len(self._space))))
         self._proposal: Proposal = self._space
         self._level, self._log_total = PRIOR_LEVEL, 0.0
@@ -132,7 +132,7 @@ class Sampler:
         """Attempt a generation, which `accept` makes current: a result, or a step towards one."""
         ess, clip = (final_ess, 0) if final_ess else (_SURPLUS * self.training_ess, self._clip)
         self._attempt = Population(self._target, np.empty((0, len(self._space))))
-        self.fallback_level = self._level
+        self._fallback_level = self._level
         if self._kernel and self.generations:
             view = self.next_level(level) if self._kernel.adapts else self._level
             self._refit(self._accepted, view)
@@ -140,8 +140,15 @@ class Sampler:
         self._fill(level, ess, clip, min(self._budget, self._evaluations + allowance))
         self.filled = self._attempt.ess(level, clip) >= _USABLE_SHARE * ess
 
+    def salvage(self, level: float) -> float:
+        """The level for a first generation that was cut short; the prior's is no result at all."""
+        if self._fallback_level < PRIOR_LEVEL:
+            return self._fallback_level
+        ess = min(self.training_ess, _USABLE_SHARE * self._attempt.ess(PRIOR_LEVEL, self._clip))
+        return self._attempt.level_for(ess, level, PRIOR_LEVEL, self._clip)
+
     def top_up(self, ess: float) -> None:
-        self._attempt, self.fallback_level = self._accepted, self._level
+        self._attempt, self._fallback_level = self._accepted, self._level
         self._fill(self._level, ess, 0, self._budget)
         self.generations.pop()
         self.accept(self._level)
@@ -197,11 +204,13 @@ class Sampler:
             if population.drawn > 1.25 * reviewed:
                 reviewed = population.drawn
                 reserve, own = (min(ess, self.training_ess), self._clip) if adapts else (ess, clip)
-                self.fallback_level = population.level_for(reserve, level, self.fallback_level, own)
-                population.drop_above(self.fallback_level)
+                self._fallback_level = population.level_for(
+                    reserve, level, self._fallback_level, own
+                )
+                population.drop_above(self._fallback_level)
                 # A fit is worth repeating once it can learn much more than the last one did.
                 if adapts and population.drawn >= 2 * refitted and have < 0.8 * ess:
-                    self._refit(population, self.fallback_level)
+                    self._refit(population, self._fallback_level)
                     refitted = population.drawn
             wanted = 1.1 * (ess - have) / max(self._efficiency, 1e-9)
             # A short first batch lets a large generation improve its proposal early.
@@ -246,7 +255,7 @@ class Sampler:
         self._attempt.add(self._proposal, count, points, log_priors, scores)
 
     def _score(self, particles: Floats, stream: Stream) -> Floats:
-        ceiling, workers = self.fallback_level, self._context.workers
+        ceiling, workers = self._fallback_level, self._context.workers
         return self._context.journal.recall(
             stream, lambda: self._target.score(particles, stream, ceiling, workers)
         )

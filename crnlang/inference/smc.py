@@ -130,7 +130,7 @@ class _Run:
         if not reached and any(sampler.generations for sampler in self.alive):
             return False
         if not reached:
-            level = min(sampler.fallback_level for sampler in self.alive)
+            level = min(sampler.salvage(level) for sampler in self.alive)
         for sampler in self.alive:
             sampler.accept(level)
         self.level = level

@@ -188,6 +188,15 @@ def test_absorbing_states_share_the_start_between_them():
     assert law(model, range(4)) == pytest.approx(stats.binom.pmf(range(4), 3, 0.25))
 
 
+def test_a_cap_met_only_on_the_way_does_not_change_the_end():
+    # An epidemic with no shortage of hosts ends with a Catalan number of cases.
+    model = steady("species I = 1, R; I -> 2 I @ 0.3; I -> R @ 0.7; observe n = R")
+    n = np.arange(1, 61)
+    exact = special.comb(2 * n - 2, n - 1) / n * 0.3 ** (n - 1) * 0.7**n
+    assert law(model, n) == pytest.approx(exact, abs=1e-10)
+    assert whole_law(model)[1][:60] == pytest.approx(exact, abs=1e-9)
+
+
 def test_pairs_are_counted_once():
     # Two molecules meet at rate k, not 2k: the dimer's odds are 1 * 1 / 3.
     model = steady("species A = 2, D; A + A <-> D @ 1, 3; observe n = D")

@@ -40,6 +40,22 @@ def test_sfabc_is_near_the_known_posterior(name):
     assert known.ks(infer(known.model, known.counts, method="sfabc").draws) < SFABC_KS
 
 
+def test_sfabc_reaches_its_tolerance_with_many_unknowns():
+    groups = range(14)
+    rate = " + ".join(f"k{g} * (g == {g})" for g in groups)
+    lines = [f"param k{g} ~ loguniform(3, 8)" for g in groups]
+    model = crnlang.parse(
+        "\n".join([*lines, "species X\ninput g\nstart steady", f"0 <-> X @ {rate}, 1"])
+    )
+    counts = np.random.default_rng(0).poisson(5, (14, 100))
+    cells = pd.DataFrame({"X": counts.ravel(), "g": np.repeat(groups, 100)})
+    fit = crnlang.infer(model, cells, method="sfabc", seed=1, workers=1, quiet=True)
+    assert not fit.warnings
+    for g, total in enumerate(counts.sum(axis=1)):
+        exact = stats.gamma(total, scale=0.01)
+        assert stats.ks_1samp(fit.draws[f"k{g}"], exact.cdf).statistic < SFABC_KS
+
+
 def test_the_reference_rejects_the_posterior_of_other_data():
     known = KNOWN_ANSWERS["bursts"]
     assert known.ks(infer(known.model, known.counts + 1).draws) > SFABC_KS

@@ -147,6 +147,11 @@ def test_an_adaptive_schedule_fills_its_last_population_within_the_budget(sample
     assert matches(draws_of(found)[:, 0], stats.norm(2))
 
 
+def test_a_budget_that_ends_in_the_first_generation_gives_a_real_tolerance():
+    plan = replace(APPROXIMATE, first_level=0.01, budget=60)
+    assert 0.01 < sample(unknowns("uniform(0, 10)"), NEAR_TWO, plan).level < 8
+
+
 def test_a_score_that_is_nan_is_rejected_and_counted():
     target = Within(lambda k: np.where(k[:, 0] > 2, np.nan, 2 - k[:, 0]))
     found = sample(

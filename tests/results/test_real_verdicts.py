@@ -47,7 +47,7 @@ def test_four_free_rates_identify_only_their_ratios():
         {"method": "sfabc", "tolerance": [10, 5]},
         {"method": "sfabc", "tolerance": [1000]},
         {"method": "sfabc", "tolerance": [2000, 1000]},
-        {"method": "sfabc", "max_evaluations": 300},
+        {"method": "sfabc", "distance": "moments", "max_evaluations": 600},
         {"method": "exact", "max_evaluations": 600},
     ],
     ids=str,

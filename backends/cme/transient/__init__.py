@@ -26,7 +26,7 @@ def compile_transient(model: Model, queries: Sequence[Query]) -> "TransientLaws"
 def compile_mixture_only(model: Model, queries: Sequence[Query]) -> "TransientLaws | None":
     """None where they would need a projection."""
     solver = compile_mixture(reduce_model(model, queries), queries)
-    return solver and TransientLaws(model, queries, solver)
+    return TransientLaws(model, queries, solver) if solver else None
 
 
 class TransientLaws:

@@ -17,12 +17,13 @@ from scipy.sparse.csgraph import breadth_first_order
 from crnlang.arrays import Floats
 from crnlang.backends.cme.chain import Chain, reactions_before_start
 from crnlang.backends.cme.lp import Polytope
+from crnlang.backends.cme.outcomes import largest_counts
 from crnlang.backends.cme.propensities import Propensities, columns_of
 from crnlang.backends.cme.protocols import Query
 from crnlang.backends.cme.statistics import Refinement
 from crnlang.backends.cme.transient.projection import ProjectionLaws, first_caps
 from crnlang.backends.cme.transient.reduction import reduce_model
-from crnlang.backends.cme.transient.space import Space, largest_outcomes, start_of
+from crnlang.backends.cme.transient.space import Space, start_of
 from crnlang.backends.cme.transient.timeline import NO_EVENT, Timeline
 from crnlang.errors import UnsupportedError
 from crnlang.model.constants import with_inputs
@@ -117,9 +118,9 @@ class _Course:
         self._balanced = self._identity[np.flatnonzero(~boundary)]
         # Nothing may return from beyond a hidden cap as time passes: it could stand at that cap
         # with any count of the observed species, and so pass for any data.
-        reach = np.abs(self.space.jumps.chain.changes).max(axis=0, initial=0)
+        reach = self.space.jumps.chain.reach
         near = (self.space.states + reach > self.space.caps) & (
-            largest_outcomes(model, queries) >= 0
+            largest_counts(model, model.species_names, queries) >= 0
         )
         self._interior = self._identity[np.flatnonzero(~(boundary & near.any(axis=1)))]
         before = Chain(model.species_names, tuple(reactions_before_start(model)))
@@ -223,7 +224,10 @@ def _check_size(variables: int, exponents: list[float]) -> None:
 
 def _published_space(model: Model, queries: Sequence[Query], refinement: Refinement) -> Space:
     """Observed species are cut at twice their largest outcome, and hidden ones to fit the data."""
-    largest, caps = largest_outcomes(model, queries), np.array(first_caps(model, queries))
+    largest, caps = (
+        largest_counts(model, model.species_names, queries),
+        np.array(first_caps(model, queries)),
+    )
     hidden, start = largest < 0, start_of(model, queries)
     caps[~hidden] = np.maximum(2 * largest, max(sum(start), 2))[~hidden]
     space = Space(model, queries[0].inputs, caps.tolist())

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from crnlang.arrays import Bools, Floats, Ints
+from crnlang.backends.cme.outcomes import largest_counts
 from crnlang.backends.cme.protocols import HOPELESS, Meter, Query, no_solution
 from crnlang.backends.cme.states import MAX_STATES
 from crnlang.backends.cme.transient.propagation import Propagator
 from crnlang.backends.cme.transient.refinement import Goal
-from crnlang.backends.cme.transient.space import Space, largest_outcomes, start_of
+from crnlang.backends.cme.transient.space import Space, start_of
 from crnlang.backends.cme.truncation import Caps
 from crnlang.backends.lanes import LANES
 from crnlang.backends.threads import map_threads, slices
@@ -26,7 +27,9 @@ _BATCH_STATES = 1 << 17
 
 def first_caps(model: Model, queries: Sequence[Query]) -> Caps:
     # Conserved species can gather all that the start holds; their caps then never bind.
-    least = np.maximum(1.5 * largest_outcomes(model, queries), sum(start_of(model, queries)))
+    least = np.maximum(
+        1.5 * largest_counts(model, model.species_names, queries), sum(start_of(model, queries))
+    )
     return tuple(int(min(cap, 2**40)) + _LEAST_CAP for cap in least)
 
 
@@ -35,7 +38,7 @@ class ProjectionLaws:
 
     def __init__(self, model: Model, queries: Sequence[Query]) -> None:
         self._model, self._queries, self._goal = model, queries, Goal(queries)
-        self._observed = largest_outcomes(model, queries) >= 0
+        self._observed = largest_counts(model, model.species_names, queries) >= 0
         self._first_caps = first_caps(model, queries)
         limit = MAX_STATES if queries[0].counts is None else MAX_FITTED_STATES
         first = self._build(self._first_caps, limit)

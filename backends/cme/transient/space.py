@@ -173,14 +173,3 @@ def _places(rows: Ints, states: Ints) -> Ints:
 
 def start_of(model: Model, queries: Sequence[Query]) -> tuple[int, ...]:
     return initial_state(model, model.species_names, known_values(model, queries[0].inputs))
-
-
-def largest_outcomes(model: Model, queries: Sequence[Query]) -> Floats:
-    """For each species, the largest outcome of any observable that it is part of, or else -1."""
-    largest = np.full(len(model.species), -1.0)
-    for query in queries:
-        expressions = observed_expressions(model, query.observables)
-        for expression, top in zip(expressions, query.outcomes.max(axis=0), strict=True):
-            named = [name in names_in(expression) for name in model.species_names]
-            largest[named] = np.maximum(largest[named], max(top, 0))
-    return largest

@@ -3,7 +3,7 @@
 import math
 
 from crnlang.arrays import Floats
-from crnlang.backends.cme.transient.mixture.compiling import routine
+from crnlang.backends.cme.compiling import routine
 
 LIMIT_SQUARINGS = 100  # Enough for rates 30 decades apart.
 _TAYLOR_TERMS = 11

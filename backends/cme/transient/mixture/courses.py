@@ -5,15 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from crnlang.arrays import Floats, Ints
+from crnlang.backends.cme.compiling import inlined, lean_kernel, routine
 from crnlang.backends.cme.transient.mixture.chains import (
     LIMIT_SQUARINGS,
     multiply,
     square,
     transitions,
 )
-from crnlang.backends.cme.transient.mixture.compiling import inlined, routine
 from crnlang.backends.cme.transient.timeline import NO_EVENT
-from crnlang.jit import kernel
 
 BEFORE_START = -1  # The piece that holds all time before 0.
 
@@ -64,7 +63,7 @@ def start_laws(network: Network, courses: Courses) -> Floats:
     return chances[:, 0].copy()
 
 
-@kernel
+@lean_kernel
 def _settle(network: Network, courses: Courses, work: Floats, all_chances: Floats) -> None:
     """Turn identity matrices into the chances of each state after an endless past."""
     states, steps, rates = network.states, courses.table.shape[2], work[3]

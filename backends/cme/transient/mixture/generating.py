@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from crnlang.arrays import Floats, Ints
+from crnlang.backends.cme.compiling import inlined, routine
 from crnlang.backends.cme.transient.mixture import lane_math as lm
-from crnlang.backends.cme.transient.mixture.compiling import inlined, routine
 from crnlang.backends.cme.transient.mixture.history import Cells
 from crnlang.backends.cme.transient.mixture.lane_math import Complex
 from crnlang.backends.lanes import LANES, Lanes, any_above, fill, larger, load, store

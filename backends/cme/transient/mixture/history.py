@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from crnlang.arrays import Floats, Ints
-from crnlang.backends.cme.transient.mixture.compiling import inlined, routine
+from crnlang.backends.cme.compiling import inlined, lean_kernel, routine
 from crnlang.backends.cme.transient.mixture.courses import (
     BEFORE_START,
     Courses,
@@ -31,7 +31,6 @@ from crnlang.backends.cme.transient.mixture.survival import (
     survive,
 )
 from crnlang.backends.cme.transient.timeline import NO_EVENT, SMOOTH_STEPS
-from crnlang.jit import kernel
 
 MAX_CYCLES = 1000  # Of a cell's ancestors, whose molecules it may still hold.
 MAX_CELLS = 2**20
@@ -88,7 +87,7 @@ def _merged(cells: Cells, spans: Ints) -> tuple[Cells, Ints]:
     return merged, np.arange(len(spans))[:, None] + np.array([0, 1])
 
 
-@kernel
+@lean_kernel
 def _cut_histories(
     network: Network,
     courses: Courses,

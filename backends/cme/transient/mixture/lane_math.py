@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from crnlang.backends.cme.transient.mixture.compiling import inlined
+from crnlang.backends.cme.compiling import inlined
 from crnlang.backends.lanes import LANES, Lanes, fill, larger
 
 Complex = tuple[Lanes, Lanes]

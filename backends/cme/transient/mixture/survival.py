@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from crnlang.arrays import Floats
+from crnlang.backends.cme.compiling import inlined, routine
 from crnlang.backends.cme.transient.mixture.chains import transitions
-from crnlang.backends.cme.transient.mixture.compiling import inlined, routine
 
 _FINEST = 0.25  # On the coarsest mesh, the fall in log survival across a cell that matters most,
 _COARSEST = 2.5  # and across one that hardly does.

@@ -10,12 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from crnlang.arrays import Floats, Ints
-from crnlang.backends.cme.transient.mixture.compiling import routine
+from crnlang.backends.cme.compiling import lean_kernel, routine
 from crnlang.backends.cme.transient.mixture.generating import Workspace, evaluate, new_workspace
 from crnlang.backends.cme.transient.mixture.history import Cells
 from crnlang.backends.cme.transient.mixture.inversion import Inversion
 from crnlang.backends.lanes import LANES
-from crnlang.jit import kernel
 
 MAX_TILTS = 200
 _STEEPEST = 60.0  # The largest size of log r.
@@ -57,7 +56,7 @@ def log_probabilities(
     return logs
 
 
-@kernel
+@lean_kernel
 def _resolve(
     all_cells: Cells,
     spans: Ints,

@@ -1,6 +1,6 @@
-"""Numba settings for functions that only kernels call.
+"""Numba settings for code that allocates nothing, and for functions that only kernels call.
 
-They may not allocate. Numba then counts no references in them, which would otherwise be most of
+Numba then counts no references in them, which would otherwise be most of
 the code to compile, and much of the time to run, of a function that is handed a tuple of arrays.
 """
 
@@ -8,9 +8,13 @@ from typing import Any, cast
 
 from numba.extending import register_jitable
 
-from crnlang.jit import Function
+from crnlang.jit import Function, kernel
 
 _SETTINGS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "fastmath": {"contract"}}
+
+
+def lean_kernel(function: Function) -> Function:
+    return kernel(function, no_cfunc_wrapper=True, **_SETTINGS)
 
 
 def routine(function: Function) -> Function:
