@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 import numpy as np
 import sympy
@@ -81,18 +82,11 @@ class NoisyLaws:
         result = np.full((len(constants), width), np.nan)
         pending, level = np.arange(len(constants)), self._first_level(constants)
         while len(pending) and not isinstance(laws := self._laws_at(level), UnsupportedError):
-            sizes = [int(np.prod(self._shape(query, level))) for query in self._queries]
             done = np.ones(len(pending), dtype=bool)
-            held = max(sum(sizes), *(self._values_held(query, level) for query in self._queries))
-            for batch in slices(len(pending), max(LANES, _BATCH_VALUES // held)):
+            for batch in slices(len(pending), max(LANES, _BATCH_VALUES // self._ends(level)[-1])):
                 rows = constants[pending[batch]]
-                counts = np.split(
-                    laws.probabilities(rows, error, workers, meter), np.cumsum(sizes)[:-1], 1
-                )
-                pairs = zip(self._queries, counts, strict=True)
-                parts = [self._mix(query, level, rows, law, error) for query, law in pairs]
-                done[batch] = np.all([complete for _, complete in parts], axis=0)
-                result[pending[batch]] = np.hstack([mixed for mixed, _ in parts])
+                counts = laws.probabilities(rows, error, workers, meter)
+                result[pending[batch]], done[batch] = self._mix_all(level, rows, counts, error)
             pending, level = pending[~done], level + 1
         result[pending] = np.nan
         return result
@@ -123,6 +117,10 @@ class NoisyLaws:
     def _shape(self, query: Query, level: int) -> list[int]:
         return [(self._first_tops[name] << level) + 1 for name in query.observables]
 
+    def _ends(self, level: int) -> list[int]:
+        """Where each query's box ends among the counts' probabilities."""
+        return list(accumulate(math.prod(self._shape(query, level)) for query in self._queries))
+
     def _compile_level(self, level: int) -> Laws:
         shapes = [self._shape(query, level) for query in self._queries]
         if (size := max(float(np.prod(shape, dtype=float)) for shape in shapes)) > MAX_BOX:
@@ -145,6 +143,19 @@ class NoisyLaws:
     def _values(self, query: Query, constants: Floats) -> dict[str, Floats]:
         columns = columns_of(self._model, with_inputs(self._model, constants, query.inputs))
         return {name: c[..., None] for name, c in columns.items()} | {"t": np.array(query.time)}
+
+    def _mix_all(
+        self, level: int, constants: Floats, counts: Floats, error: float
+    ) -> tuple[Floats, Bools]:
+        """A few particles at a time, since mixing holds far more than their laws."""
+        held = max(self._values_held(query, level) for query in self._queries)
+        laws, mixed, done = np.split(counts, self._ends(level)[:-1], axis=1), [], []
+        for batch in slices(len(constants), max(1, _BATCH_VALUES // held)):
+            pairs = zip(self._queries, laws, strict=True)
+            parts = [self._mix(q, level, constants[batch], law[batch], error) for q, law in pairs]
+            mixed.append(np.hstack([own for own, _ in parts]))
+            done.append(np.all([complete for _, complete in parts], axis=0))
+        return np.vstack(mixed), np.concatenate(done)
 
     def _mix(
         self, query: Query, level: int, constants: Floats, law: Floats, error: float

@@ -18,6 +18,7 @@ from crnlang.backends.cme.outcomes import (
 from crnlang.backends.cme.protocols import HOPELESS, Meter, Query
 from crnlang.backends.cme.states import too_large
 from crnlang.backends.cme.truncation import Caps, Readout, Truncation, truncate
+from crnlang.backends.lanes import LANES
 from crnlang.errors import ModelError, UnsupportedError
 from crnlang.model.constants import with_inputs
 from crnlang.model.evaluation import evaluate
@@ -149,7 +150,7 @@ class SteadyLaws:
         self, caps: Caps, constants: Floats, error: float, workers: int, meter: Meter
     ) -> tuple[Floats, Floats]:
         truncation = self.truncation(caps)
-        meter.spend(truncation.operations * len(constants))
+        meter.spend(truncation.operations * max(len(constants), LANES))
         self._most_states = max(self._most_states, len(truncation.space))
         if caps not in self._readouts:
             places = np.array(self.outcome_columns(truncation.space.states))

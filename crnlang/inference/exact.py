@@ -20,7 +20,7 @@ from crnlang.observations import Observations
 from crnlang.posterior import Posterior
 from crnlang.streams import Stream
 
-MAX_WORK = 3e11  # Multiplications, or some two minutes, past which `auto` turns to another method.
+MAX_WORK = 6e11  # Multiplications, or some three minutes: past it, `auto` turns to ABC.
 _EVALUATIONS = 1000  # That a fit takes, for each square of its number of unknowns.
 _LEAST_ESS = 400  # However few draws are asked for: the evidence needs it too.
 _BUDGET_FOR_EACH_DRAW = 500

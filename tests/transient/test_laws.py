@@ -5,12 +5,13 @@ from scipy import stats
 
 import crnlang
 from crnlang.backends.cme.compile import compile_laws
-from crnlang.backends.cme.outcomes import box
+from crnlang.backends.cme.outcomes import box, match_rows
 from crnlang.backends.cme.protocols import Query
 from crnlang.backends.cme.transient import compile_transient
 from crnlang.backends.cme.transient.mixture.laws import MixtureLaws
 from crnlang.backends.cme.transient.projection import ProjectionLaws
 from crnlang.backends.cme.transient.reduction import reduce_model
+from crnlang.backends.cme.whole_law import whole_laws
 from crnlang.errors import DataError, UnsupportedError
 from crnlang.inference.coordinates import Coordinates
 from support.time_course import DenseOracle, boxes, constants_of, example, model_of, random_network
@@ -136,6 +137,21 @@ def test_both_solvers_agree_with_matrix_exponentials(name):
     for solver in (laws, general(model, queries)):
         for error in (1e-3, 1e-5):
             assert_close(solver.probabilities(constants_of(model), error)[0], expected, error)
+
+
+@pytest.mark.parametrize("name", OTHERS)
+def test_the_whole_law_agrees_with_matrix_exponentials(name):
+    text, settings, times = OTHERS[name]
+    model = model_of(text)
+    queries = boxes(model, times, [12] * len(model.measured))
+    expected = DenseOracle(model, **({"cap": 36} | settings)).probabilities(queries)
+    found = np.zeros((len(times), len(queries[0].outcomes) + 1))
+    for own, (outcomes, law) in zip(
+        found, whole_laws(model, constants_of(model)[0], times), strict=True
+    ):
+        own[match_rows(outcomes, queries[0].outcomes)] = law
+        assert law.sum() == pytest.approx(1, abs=1e-6)
+    assert found[:, :-1].ravel() == pytest.approx(expected, abs=1e-6)
 
 
 @pytest.mark.parametrize("seed", range(12))
