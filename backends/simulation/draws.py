@@ -101,7 +101,7 @@ def draw(
         elif sampler.transforms_noise:
             drawn = sampler.draw(stream.generator(), (1, *shape[1:]), *arguments)
         elif law == "binomial" and (arguments[0] == 1).all():
-            drawn = 1.0 * (stream.generator().random((1, *shape[1:])) < arguments[1])
+            drawn = np.where(stream.generator().random((1, *shape[1:])) < arguments[1], 1.0, 0.0)
         else:
             rows = zip(*(np.broadcast_to(argument, shape) for argument in arguments), strict=True)
             drawn = np.array([sampler.draw(stream.generator(), shape[1:], *row) for row in rows])

@@ -16,9 +16,12 @@ from crnlang.backends.simulation.legs import Mover
 from crnlang.backends.simulation.lockstep import LockstepMover
 from crnlang.backends.simulation.protocols import Settings
 from crnlang.backends.simulation.sparse import SparseMover
+from crnlang.errors import UnsupportedError
 from crnlang.model.evaluation import evaluate
 from crnlang.model.network import Model
 
+# In one generated step. It takes minutes to compile, and its values must fit on the stack.
+MAX_LANE_REACTIONS = 5000
 # Measured costs of one jump in nanoseconds: for each reaction in full lanes and in a single one,
 # and under the sparse method, in all and for each rate or node that it recomputes.
 _LANE_COST, _SINGLE_COST, _SPARSE_COST, _UPDATE_COST = 0.55, 2.0, 45.0, 5.0
@@ -36,6 +39,7 @@ class Movers:
     def choose(self, still: bool, tracks: bool, shape: tuple[int, int], duration: float) -> Mover:
         model, (rows, cells) = self._model, shape
         if model.dynamics == "langevin":
+            _refuse_if_too_large(model)
             plain = self._step and self._common_noise and not (tracks or model.events)
             if plain and self._lockstep(still).fits(cells, duration):
                 return self._lockstep(still)
@@ -44,8 +48,10 @@ class Movers:
         spare = each * len(model.reactions) - _SPARSE_COST
         if spare > 0:
             sparse = self._sparse(still)
-            if sparse.applies and _UPDATE_COST * sparse.updates_per_jump < spare:
+            forced = len(model.reactions) > MAX_LANE_REACTIONS
+            if sparse.applies and (forced or _UPDATE_COST * sparse.updates_per_jump < spare):
                 return sparse
+        _refuse_if_too_large(model)
         return self._in_lanes(still, False)
 
     def constants(self, mover: Mover, values: Mapping[str, Floats], middle: Floats) -> list[Floats]:
@@ -65,6 +71,15 @@ class Movers:
         assert self._step
         channels = len(channels_of(self._model))
         return LockstepMover(lockstep_program(self._model, still), channels, self._step)
+
+
+def _refuse_if_too_large(model: Model) -> None:
+    if len(model.reactions) > MAX_LANE_REACTIONS:
+        raise UnsupportedError(
+            f"the network has {len(model.reactions):,} reactions; the limit is "
+            f"{MAX_LANE_REACTIONS:,} under `cle`, or with `when` or rates smooth in `t`",
+            help="use `--engine ode`, or `--engine ssa` without those",
+        )
 
 
 def movers_for(model: Model, settings: Settings) -> Movers:

@@ -7,6 +7,7 @@ import pytest
 from scipy import linalg, stats
 
 import crnlang
+from crnlang.backends.simulation import movers
 from crnlang.backends.simulation.compile import compile_simulator
 from crnlang.backends.simulation.movers import movers_for
 from crnlang.backends.simulation.predictor import Predictor
@@ -116,3 +117,10 @@ def test_a_large_sparse_network_is_exact():
 def test_a_large_network_reports_an_invalid_rate():
     with pytest.raises(crnlang.ModelError, match=r"`0 => A @ .*` is negative"):
         crnlang.simulate(ring(150, "0 => A @ 7.5 - A"), cells=3, times=50)
+
+
+def test_a_network_too_large_for_one_generated_step_is_refused(monkeypatch):
+    monkeypatch.setattr(movers, "MAX_LANE_REACTIONS", 100)
+    assert len(crnlang.simulate(ring(60), cells=3, times=1)) == 3
+    with pytest.raises(crnlang.CrnlangError, match="120 reactions; the limit is 100"):
+        crnlang.simulate(ring(60), times=1, engine="cle")

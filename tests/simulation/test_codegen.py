@@ -11,7 +11,7 @@ import sympy
 from scipy import stats
 
 import crnlang
-from crnlang.backends.codegen import cache
+from crnlang.backends.codegen import cache, entries
 from crnlang.backends.codegen.hoisting import Hoister
 from crnlang.backends.codegen.printer import Printer, indented
 from crnlang.backends.codegen.vector_math import compile_entry
@@ -50,7 +50,7 @@ def in_lanes(lines, table, width=8):
     return table
 
 
-def test_printed_and_hoisted_expressions_keep_their_values():
+def test_printed_and_hoisted_expressions_keep_their_values(monkeypatch):
     rng = np.random.default_rng(1)
     expressions = [random_expression(rng, [X, K]) for _ in range(40)]
     x, k = rng.normal(size=(2, 50, 8))
@@ -62,6 +62,9 @@ def test_printed_and_hoisted_expressions_keep_their_values():
     table = np.stack([*inputs, *np.zeros((len(stores), 50, 8))], axis=1)
     vectors = in_lanes(printer.lines + stores, table.copy())
     plain = in_lanes(printer.lines + stores, table.copy(), width=1)
+    monkeypatch.setattr(entries, "_WHOLE_LENGTH", 50)
+    parted = in_lanes([*printer.lines, *stores, "# In parts."], table.copy())
+    np.testing.assert_allclose(parted, vectors, rtol=1e-9, atol=1e-12)
     for slot, expression in enumerate(expressions, len(inputs)):
         expected = evaluate(expression, {"x": x, "k": k}) + 0 * x
         np.testing.assert_allclose(vectors[:, slot], expected, rtol=1e-9, atol=1e-12)
@@ -143,7 +146,9 @@ def test_a_changed_helper_expires_the_module():
 
 def test_first_runs_may_race_and_later_runs_do_not_compile(tmp_path):
     (tmp_path / "m.crn").write_text("species X\n0 -> X @ 5\n")
-    command = [sys.executable, "-c", "from crnlang.cli import main; raise SystemExit(main())"]
+    script = "import sys; from crnlang.cli import main; main(); "
+    script += "print(*{'pandas', 'scipy.linalg'} & set(sys.modules), end='', file=sys.stderr)"
+    command = [sys.executable, "-c", script]
     command += ["simulate", "m.crn", "--times", "1", "--seed", "1"]
     environment = os.environ | {"CRNLANG_CACHE": str(tmp_path / "cache")}
     environment.pop("NUMBA_CACHE_DIR", None)
@@ -158,4 +163,4 @@ def test_first_runs_may_race_and_later_runs_do_not_compile(tmp_path):
     assert first[0] == second[0] == later[0] != ""
     assert compiled
     assert compiled == {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.nb?")}
-    assert later[1] == ""
+    assert later[1] == ""  # No notice of compiling, and no import that only compiling needs.

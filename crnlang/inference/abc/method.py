@@ -18,7 +18,7 @@ from crnlang.inference.coordinates import Coordinates
 from crnlang.inference.population import Target
 from crnlang.inference.predictive import with_predictive
 from crnlang.inference.protocols import Context, Options
-from crnlang.inference.sampling import Sample
+from crnlang.inference.sampling import PRIOR_LEVEL, Sample
 from crnlang.inference.smc import NothingAcceptedError, Plan, run_smc
 from crnlang.model.constants import constants_for
 from crnlang.model.network import Model
@@ -38,6 +38,7 @@ LEAST_ESS = 400
 _LEAST_TOLERANCE, _LEAST_KERNEL = 0.3, 0.6
 _NOTABLE_TOLERANCE = 1.2  # It widens one by half.
 _PILOT_TOLERANCE = 2.0
+_LEARNABLE_TOLERANCE = 8.0
 _PILOT_ESS = 150
 _PILOTS_FOR_FEW_CELLS = 3
 _PILOT_SHARE = 0.25  # Of the budget.
@@ -139,13 +140,11 @@ class _Job:
         size = max(min(size, budget // 2), 1)
         for number in range(pilots):
             context = replace(self._context.child("pilot", number), progress=self._pilot_progress)
-            began, plan = time.monotonic(), Plan(level, _PILOT_ESS, budget)
-            samples = run_smc(self._models, targets, plan, Options(max_time=seconds), context)
-            self._spent += [sample.evaluations for sample in samples]
-            self._failed += [sample.failures for sample in samples]
+            began, before = time.monotonic(), self._spent.max()
+            samples = self._pilot(targets, Plan(level, _PILOT_ESS, budget), seconds, context)
             affordable: float = budget
             if seconds:
-                pace = max(s.evaluations for s in samples) / max(time.monotonic() - began, 1e-9)
+                pace = (self._spent.max() - before) / max(time.monotonic() - began, 1e-9)
                 affordable = min(budget, pace * seconds)
             if (rounds := min(_MOST_ROUNDS, int(affordable / size))) < 2:
                 break
@@ -156,6 +155,23 @@ class _Job:
             targets = self._nearness(yardstick, dict(zip(lessons, trends, strict=False)))
             level = _PILOT_TOLERANCE
         return targets, samples
+
+    def _pilot(
+        self, targets: Sequence[Target], plan: Plan, seconds: float | None, context: Context
+    ) -> list[Sample]:
+        """Directions that are learnt far from the data are useless, so a slow pilot gets longer."""
+
+        def run(plan: Plan, context: Context) -> list[Sample]:
+            samples = run_smc(self._models, targets, plan, Options(max_time=seconds), context)
+            self._spent += [sample.evaluations for sample in samples]
+            self._failed += [sample.failures for sample in samples]
+            return samples
+
+        samples = run(plan, context)
+        if seconds or not _LEARNABLE_TOLERANCE < (level := samples[0].level) < PRIOR_LEVEL:
+            return samples
+        further = Plan(_LEARNABLE_TOLERANCE, plan.ess, 3 * plan.budget // 2, settles=False)
+        return run(replace(further, first_level=level / 2, guides=samples), context.child("on"))
 
     def _lessons(self, samples: Sequence[Sample], size: int) -> dict[int, Lesson]:
         """By the index of each model that is still in the running."""

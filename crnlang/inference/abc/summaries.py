@@ -138,7 +138,7 @@ class Basis:
     def _scores(self, values: Floats, cells: Cells, index: int) -> Floats:
         own = _roots(values[..., index]) if self.recipe.rooted[index] else values[..., index]
         weights = cells.present[:, index] / self.spreads[cells.blocks, index]
-        return (own - self.centres[cells.blocks, index]) * weights
+        return np.asarray((own - self.centres[cells.blocks, index]) * weights)
 
 
 def _roots(values: Floats) -> Floats:

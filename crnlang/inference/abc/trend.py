@@ -84,7 +84,7 @@ class Trend:
         # Its wider scatter must not be what brings it near data that the model fits badly.
         known = ((terms @ self.doubt) * terms).sum(axis=1) < _MOST_LEVERAGE
         plain = (offsets**2).sum(axis=1) + traded / (1 + traded) * self.misfit**2
-        return np.where(known, (calmed**2).sum(axis=1), plain)
+        return np.asarray(np.where(known, (calmed**2).sum(axis=1), plain))
 
 
 def tradable_variance(trends: Sequence[Trend], rows: int) -> float:

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import special
 
 from crnlang.arrays import Floats, Ints
+from crnlang.backends.cme.densities import binomial
 
 
 class Noise(Protocol):
@@ -79,20 +80,13 @@ class BinomialNoise:
         self._values = values
         pairs, self._counts = np.unique([conditions, values], axis=1, return_counts=True)
         self.conditions, self._hits = pairs[0].astype(np.int64), pairs[1]
-        self._constants = -special.gammaln(self._hits + 1)
 
     def log_likelihood(self, *arguments: Floats) -> Floats:
         amount, chance = arguments
-        below = np.floor(np.where((amount >= 0) & (chance >= 0) & (chance <= 1), amount, np.nan))
-        down = np.log1p(below - amount) + self._log_mass(below, chance)
-        up = np.log(amount - below) + self._log_mass(below + 1, chance)
+        below = np.floor(np.where(amount >= 0, amount, np.nan))
+        down = np.log1p(below - amount) + binomial(self._hits, below, chance)
+        up = np.log(amount - below) + binomial(self._hits, below + 1, chance)
         return np.asarray(np.logaddexp(down, up) * self._counts, dtype=np.float64)
-
-    def _log_mass(self, trials: Floats, chance: Floats) -> Floats:
-        misses = trials - self._hits
-        ways = special.gammaln(trials + 1) - special.gammaln(misses + 1) + self._constants
-        mass = ways + special.xlogy(self._hits, chance) + special.xlog1py(misses, -chance)
-        return np.where(misses < 0, -np.inf, mass)
 
     def residuals(self, *arguments: Floats) -> Floats:
         amount, chance = arguments
