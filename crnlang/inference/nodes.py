@@ -49,7 +49,7 @@ def choose_nodes(column: Floats, breaks: Floats, density: int, singular: bool = 
     nearest = np.empty(len(column), dtype=np.int64)
     neighbours = np.empty((_ORDER, len(column)), dtype=np.int64)
     weights = np.zeros((_ORDER, len(column)))
-    for piece in np.flatnonzero(np.bincount(pieces)):
+    for piece in np.flatnonzero(np.bincount(pieces)).tolist():
         rows = np.flatnonzero(pieces == piece)
         own = nodes_of(piece, column[rows])
         nearest[rows], neighbours[:, rows] = own.nearest + len(values), own.neighbours + len(values)

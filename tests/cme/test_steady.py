@@ -5,8 +5,8 @@ import pytest
 from scipy import special, stats
 
 import crnlang
-from crnlang.backends.cme.compile import compile_laws
 from crnlang.backends.cme.chain import Chain
+from crnlang.backends.cme.compile import compile_laws
 from crnlang.backends.cme.modes import Descent
 from crnlang.backends.cme.outcomes import box
 from crnlang.backends.cme.passive import simplify_passive
