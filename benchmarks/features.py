@@ -77,7 +77,7 @@ def on_matrix(name: str, file: str, reader: str, large: int = 3_000_000) -> Feat
 
 
 PARSE = Job(Call("crnlang:load", ("model.crn",)), ("convert", "model.crn", "ours.crn"))
-CELLS, STATES, GENES = (100, 10_000, 100_000), (300, 10_000, 100_000), (1, 20, 200)
+CELLS, STATES, GENES = (100, 10_000, 100_000), (600, 10_000, 100_000), (1, 20, 200)
 
 FEATURES = (
     on_models("Parse", PARSE, "Antimony", "models:parse"),

@@ -58,7 +58,7 @@ class Bench:
             _, status, usage = os.wait4(child.pid, 0)
             child.returncode = os.waitstatus_to_exitcode(status)
             out.seek(0), err.seek(0)
-            stopped = child.returncode == -signal.SIGPROF
+            stopped = child.returncode == -signal.SIGALRM
             if child.returncode and not stopped:
                 raise RuntimeError(f"{child.args} failed:\n{err.read()}")
             seconds = usage.ru_utime + usage.ru_stime

@@ -16,10 +16,12 @@ import h5py
 import numpy as np
 import pandas as pd
 from harness import EXAMPLES
+from peers.engines import DURATION
 from scipy import io, sparse
 from scipy.integrate import solve_ivp
 
 import crnlang
+from crnlang.backends.cme import single_law
 
 rng = np.random.default_rng(int(os.environ.get("CRNLANG_BENCH_SEED", 1)))
 # Each keeps the number of molecules, so that a network of any size stays bounded.
@@ -73,16 +75,22 @@ def mass_action_network(_: int) -> None:
 
 
 def feedback_gene(states: int, start: str = "") -> None:
-    """A gene that its protein turns off, with the rates that need about this many states."""
-    side = states**0.5 / 2
-    rates = {"on": rng.uniform(0.5, 2), "off": 3 / side, "made": 0.7 * side, "translated": 1.3}
-    Path("rates.json").write_text(json.dumps(rates))
+    """A gene that its protein turns off, with the rates that need roughly this many states.
+
+    The peer is handed the least box that loses no more of the law than crnlang does.
+    """
+    made = max(1, states**0.5 / 2.3 - 13)
+    rates = {"on": rng.uniform(0.5, 2), "off": 2 / made, "made": made, "translated": 1.3}
     Path("model.crn").write_text(
         "".join(f"param {name} = {value}\n" for name, value in rates.items())
         + "species Off = 1, On, M, P\nOff -> On @ on\nOn + P -> Off + P @ off\n"
         "On -> On + M @ made\nM -> 0 @ 1\nM -> M + P @ translated\nP -> 0 @ 1\n"
         f"{start}\nobserve mrna = M\nobserve protein = P\n"
     )
+    law = crnlang.simulate("model.crn", engine="cme", times=DURATION)
+    tails = (law.groupby(name)["probability"].sum()[::-1].cumsum() for name in ("mrna", "protein"))
+    box = [int((tail > single_law.ERROR).sum()) for tail in tails]
+    Path("rates.json").write_text(json.dumps([rates, box]))
 
 
 def steady_feedback_gene(states: int) -> None:

@@ -21,7 +21,7 @@ def main(job: str, seconds: str, limit: str) -> None:
     name, arguments, options = json.loads(job)
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # Some peers print.
-    signal.setitimer(signal.ITIMER_PROF, float(limit))
+    signal.setitimer(signal.ITIMER_REAL, float(limit))
     function = resolve_name(name)
     function(*arguments, **options)
     print(first := time.process_time(), file=answers)
@@ -30,7 +30,7 @@ def main(job: str, seconds: str, limit: str) -> None:
             break
         if "sympy" in sys.modules:  # A model that was just read would be read faster.
             sys.modules["sympy"].core.cache.clear_cache()
-        signal.setitimer(signal.ITIMER_PROF, float(limit))
+        signal.setitimer(signal.ITIMER_REAL, float(limit))
         start = time.process_time()
         function(*arguments, **options)
         print(time.process_time() - start, file=answers)

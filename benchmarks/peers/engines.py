@@ -47,12 +47,12 @@ def rate_equations(_: int) -> np.ndarray:
     return runner.simulate(0, DURATION, 51)
 
 
-def _feedback_generator(states: int) -> Any:
+def _feedback_generator() -> Any:
     """The transposed generator on a box of (promoter, mRNA, protein), cut at its walls."""
     from scipy import sparse
 
-    rates, side = json.loads(Path("rates.json").read_text()), round((states / 2) ** 0.5) + 8
-    shape = (2, side, side + side // 4)
+    rates, box = json.loads(Path("rates.json").read_text())
+    shape = (2, *box)
     state = np.indices(shape).reshape(3, -1)
     on, mrna, protein = state
     moves = [
@@ -69,16 +69,16 @@ def _feedback_generator(states: int) -> Any:
     return flows - sparse.diags_array(flows.sum(axis=0))
 
 
-def steady_law(states: int) -> np.ndarray:
+def steady_law(_: int) -> np.ndarray:
     from scipy.sparse.linalg import spsolve
 
-    generator = _feedback_generator(states)
+    generator = _feedback_generator()
     rest = spsolve(generator[1:, 1:], -generator[1:, [0]].toarray(), "MMD_AT_PLUS_A")
     return np.append(1, rest) / (1 + rest.sum())
 
 
-def transient_law(states: int) -> np.ndarray:
+def transient_law(_: int) -> np.ndarray:
     from scipy.sparse.linalg import expm_multiply
 
-    generator = _feedback_generator(states).tocsr()
+    generator = _feedback_generator().tocsr()
     return expm_multiply(DURATION * generator, np.eye(1, generator.shape[0])[0])
