@@ -1,4 +1,4 @@
-"""Model discovery: the cost of a sweep, of a gene network, and of a minimal adapting design.
+"""Model discovery: the cost of a sweep, of a gene network, and of one evaluation.
 
 The baselines are figures for the code of the SLInG paper (Jørgensen et al. 2026), which is not
 packaged, and the project's own budgets.
@@ -16,6 +16,10 @@ import crnlang
 from crnlang.arrays import Floats
 
 infer = partial(crnlang.infer, seed=1, workers=1, quiet=True)
+
+
+def evaluations_of(fit: crnlang.Fit) -> int:
+    return fit.outcomes[0].estimates[0].posterior.evaluations
 
 
 def diabetes_sweep() -> Row:
@@ -36,11 +40,14 @@ def diabetes_sweep() -> Row:
     return Row("SLInG, a sweep on diabetes", sweep, "the authors' code", 14, "ms", goal=20)
 
 
-def four_genes() -> Row:
+def four_genes() -> Iterator[Row]:
     model = crnlang.load(EXAMPLES / "gene_network.crn")
     cells = pd.read_csv(EXAMPLES / "gene_network.csv")
-    seconds = cpu_seconds(lambda: infer(model, cells), repeats=2)
-    return Row("SLInG, four genes and 1,000 cells", seconds, "the budget", 5, goal=1)
+    fits = []
+    seconds = cpu_seconds(lambda: fits.append(infer(model, cells)), repeats=2)
+    yield Row("SLInG, four genes and 1,000 cells", seconds, "the budget", 5, goal=1)
+    each = 1000 * seconds / evaluations_of(fits[0])
+    yield Row("SLInG, an evaluation of 512 Langevin cells", each, "the aim", 0.1, "ms", goal=1)
 
 
 def adaptation() -> Row:
@@ -48,14 +55,14 @@ def adaptation() -> Row:
     infer(model, max_evaluations=100)  # Compiles.
     fits = []
     seconds = cpu_seconds(lambda: fits.append(infer(model, max_evaluations=evaluations)), repeats=1)
-    made = fits[0].outcomes[0].estimates[0].posterior.evaluations
+    made = evaluations_of(fits[0])
     task = "SLInG, an evaluation in the search for adaptation"
     return Row(task, 1000 * seconds / made, "the authors' code, at its fastest", 100, "ms")
 
 
 def rows() -> Iterator[Row]:
     yield diabetes_sweep()
-    yield four_genes()
+    yield from four_genes()
     yield adaptation()
 
 

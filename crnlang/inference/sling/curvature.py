@@ -42,7 +42,8 @@ class Slopes:
 
 def nudges(space: Space, particle: Floats, step: Floats | float) -> Floats:
     """A small change for each parameter, with room for two of them inside its bounds."""
-    birth = 2 * np.sqrt(space.threshold * np.where(space.is_link, space.high - space.low, 0) / 2)
+    # An absent link has no size of its own, so it takes one from the middle of its slab.
+    birth = np.sqrt(2 * space.threshold * np.where(space.is_link, space.high - space.low, 0))
     units = np.where(space.absent(particle), birth, np.where(space.logged, particle, space.spread))
     ahead = particle + 2 * step * units
     return np.where((ahead > space.low) & (ahead < space.high), step * units, -step * units)
@@ -58,9 +59,8 @@ def suited_steps(
     steps, columns = np.full(space.size, choices[-1]), np.arange(space.size)
     for step in choices[:-1]:
         changes = np.diag(nudges(space, particle, step))[columns]
-        residuals = target.score(
-            particle + np.vstack([0 * particle, changes, 2 * changes])
-        ).residuals
+        trials = np.vstack([particle, particle + changes, particle + 2 * changes])
+        residuals = target.score(trials).residuals
         assert residuals is not None
         with np.errstate(all="ignore"):
             near, far = np.split(residuals[1:] - residuals[0], 2)
