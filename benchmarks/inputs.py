@@ -3,21 +3,18 @@
 They are drawn from the seed in CRNLANG_BENCH_SEED, so a new seed gives inputs nobody tuned to.
 """
 
-import gzip
 import json
 import math
 import os
 import shutil
 from pathlib import Path
 
-import anndata
 import antimony
-import h5py
+import matrices
 import numpy as np
 import pandas as pd
 from harness import EXAMPLES
 from peers.engines import DURATION
-from scipy import io, sparse
 from scipy.integrate import solve_ivp
 
 import crnlang
@@ -154,7 +151,7 @@ def reaction_library(rows: int) -> None:
 
 def genes(count: int) -> None:
     example("telegraph")
-    _named(bursty(MATRIX_CELLS, count)).to_csv("data.csv")
+    matrices.save("data.csv", bursty(MATRIX_CELLS, count))
 
 
 def saved_fit(count: int) -> None:
@@ -169,33 +166,4 @@ def matrix(values: int, name: str) -> None:
     width = values // MATRIX_CELLS
     counts = rng.poisson(rng.gamma(0.3, 1, width), (MATRIX_CELLS, width))
     counts[:, 0] = bursty(MATRIX_CELLS)
-    frame = _named(counts)
-    by_gene = sparse.csc_matrix(counts.T)
-    if name.endswith(".xlsx"):
-        frame.T.rename_axis("gene").to_excel(name)
-    elif name.endswith(".h5ad"):
-        anndata.AnnData(by_gene.T.astype(np.float32), frame[[]], frame.T[[]]).write_h5ad(name)
-    elif name.endswith(".h5"):
-        with h5py.File(name, "w") as file:
-            for key in ("data", "indices", "indptr", "shape"):
-                file.create_dataset(f"matrix/{key}", data=getattr(by_gene, key), compression=4)
-            file["matrix/barcodes"] = frame.index.to_numpy("S")
-            for key in ("id", "name"):
-                file[f"matrix/features/{key}"] = frame.columns.to_numpy("S")
-            file["matrix/features/feature_type"] = np.array(["Gene Expression"] * width, "S")
-    elif name == "filtered":
-        Path(name).mkdir()
-        features = frame.T[[]].assign(name=frame.columns, kind="Gene Expression")
-        features.to_csv(f"{name}/features.tsv.gz", sep="\t", header=False)
-        frame[[]].to_csv(f"{name}/barcodes.tsv.gz", header=False)
-        with gzip.open(f"{name}/matrix.mtx.gz", "wb", compresslevel=4) as file:
-            io.mmwrite(file, by_gene)
-    elif name.endswith(".tsv.gz"):
-        packing = {"method": "gzip", "compresslevel": 4}
-        frame.T.to_csv(name, sep="\t", index_label="gene", compression=packing)
-    else:
-        frame.to_csv(name)
-
-
-def _named(counts: np.ndarray) -> pd.DataFrame:
-    return pd.DataFrame(counts).add_prefix("G").add_prefix("c", axis=0).rename_axis("cell")
+    matrices.save(name, counts)
