@@ -49,7 +49,18 @@ def infer(data: str = "data.csv", **options: object) -> Job:
 def reopen(genes: int) -> Job:
     """Repeating a finished command opens its fit, and prints it."""
     chosen = ("--gene", "G0") if genes == 1 else ("--genes", "all")
-    command = ("infer", "model.crn", "data.csv", "--seed", 1, *chosen, "-o", "saved")
+    command = (
+        "infer",
+        "model.crn",
+        "data.csv",
+        "--seed",
+        1,
+        "--workers",
+        1,
+        *chosen,
+        "-o",
+        "saved",
+    )
     return Job(Call("crnlang:load_fit", ("saved",)), command)
 
 

@@ -117,7 +117,8 @@ def lines(feature: Feature, scratch: Path) -> Iterator[list[str]]:
             known, caches = model, folder / "caches"
         name, peer = (feature.name, feature.peer) if size == feature.sizes[0] else ("", "")
         cells = measure(feature, size, Bench(folder, caches), cold)
-        yield [name, f"{size:,} {feature.unit}", peer, *cells]
+        unit = feature.unit.removesuffix("s" * (size == 1))
+        yield [name, f"{size:,} {unit}", peer, *cells]
 
 
 def main(words: Sequence[str]) -> None:
