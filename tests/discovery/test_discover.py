@@ -125,3 +125,18 @@ def test_two_indices_are_a_source_and_a_target(tmp_path):
 def test_mistakes_are_named(function, priors, options, message):
     with pytest.raises(crnlang.CrnlangError, match=message):
         crnlang.discover(function, priors, **options)
+
+
+def test_many_ordinary_parameters_each_escape_a_false_basin():
+    """Nearly every draw of the prior has a few of the 20 beyond the ridge at 0.4."""
+    noise = np.random.default_rng(0).normal(0, 0.01, (5, 21))
+
+    def errors(p):
+        link, levels = p[0], np.asarray(p[1:])
+        misses = np.where(levels < 0.4, levels - 0.2, np.hypot(0.3, 30 * (levels - 0.9)))
+        return (np.append(link - 1, misses) + noise).ravel()
+
+    priors = ["sparse(-5, 5)", *["uniform(0, 1)"] * 20]
+    fit = crnlang.discover(errors, priors, seed=1, quiet=True, max_evaluations=3000)
+    # Each is the mean of five errors of SD 0.01, and 0.025 is over five standard errors.
+    assert fit.draws.median().to_numpy() == pytest.approx([1, *[0.2] * 20], abs=0.025)

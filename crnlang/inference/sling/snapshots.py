@@ -36,6 +36,9 @@ from crnlang.streams import Stream
 
 CELLS = 512  # Simulated for each particle, over all groups.
 _LEAST_CELLS = 256  # For each group.
+# Where cells draw inputs, as for dropout, the frozen error is too rough to subtract. With few cells
+# for each summary, it then makes false links look certain.
+_CELLS_PER_SUMMARY = 15
 _ANCHOR_FACTOR = 16  # How many times more cells measure the frozen error.
 _LEFT_AFTER_ANCHORING = 0.1  # The share of its variance that returns as the parameters move on.
 _FREEDOM = 50  # Of the Student law of the summaries: a poor fit widens the posterior.
@@ -92,7 +95,7 @@ class Summariser:
 class Snapshots:
     def __init__(self, shortcut: Shortcut, published: bool, context: Context) -> None:
         self._shortcut, self._context = shortcut, context
-        self.groups = [_group(shortcut.data, *own, published) for own in group_rows(shortcut.data)]
+        self.groups = [_group(shortcut, *own, published) for own in group_rows(shortcut.data)]
 
     def summariser(self, shortcut: Shortcut, factor: int = 1) -> Summariser:
         """With `factor` times the usual cells, which are then independent of the usual ones."""
@@ -166,10 +169,12 @@ def _scores(parts: Sequence[Floats]) -> Scores:
         return Scores((residuals**2).sum(axis=1) / 2, residuals)
 
 
-def _group(data: Observations, rows: Ints, covariates: Floats, published: bool) -> Group:
+def _group(shortcut: Shortcut, rows: Ints, covariates: Floats, published: bool) -> Group:
+    data, rough = shortcut.data, any(given.law for given in shortcut.model.inputs)
     values, places = data.values[rows], np.arange(len(rows))
     moments = Moments(values, covariates, published)
-    cells = _spread(len(rows), max(CELLS * len(rows) // len(data), _LEAST_CELLS))
+    least = max(_LEAST_CELLS, _CELLS_PER_SUMMARY * len(moments.terms) if rough else 0)
+    cells = _spread(len(rows), max(CELLS * len(rows) // len(data), least))
     observed = moments.means(values[None], places)[0]
     return Group(rows, moments, cells, observed, moments.covariance(values, places))
 

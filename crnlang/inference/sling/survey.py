@@ -17,6 +17,7 @@ _ANCHORS = 16
 # In log evidence, below the best. It is wide because a mode looks worse until it is an anchor.
 _CHART_HORIZON = 25.0
 _RESTARTS = 6
+_SWEPT_LEVELS = np.array([4, 3, 5, 2, 6, 1, 7]) / 8  # The nearest to the median wins a tie.
 _CARRIED_OVER = 8  # The modes that start the search again, once the scorer is refined.
 # Where each stage ends at the latest, as a share of the budget.
 _STAGE_ENDS, _CHARTING_ENDS = (0.15, 0.29, 0.38), 0.46
@@ -73,6 +74,8 @@ def _search(space: Space, target: Target, seeds: Floats, ends: float, context: C
 
     for seed in seeds:
         search.visit(seed)
+    if not len(seeds):
+        search.visit(_swept(space, target), patient=True)
     for attempt in range(_RESTARTS):
         search.run(finished)
         if search.expanded and finished():
@@ -85,3 +88,17 @@ def _search(space: Space, target: Target, seeds: Floats, ends: float, context: C
         search.visit(pool[target.loss(target.score(pool).misfit).argmin()], patient=True)
     search.run(finished)
     return search.leaders(MAX_CHARTS, _CHART_HORIZON)
+
+
+def _swept(space: Space, target: Target) -> Floats:
+    """No links, and each ordinary parameter in turn at the best of a few quantiles of its prior.
+
+    Among many parameters, even the best draw of the prior has some in a false basin.
+    """
+    quantiles = space.quantile(np.tile(_SWEPT_LEVELS[:, None], space.size))
+    particle = np.where(space.is_link, 0.0, space.median)
+    for column in np.flatnonzero(~space.is_link):
+        trials = np.tile(particle, (len(quantiles), 1))
+        trials[:, column] = quantiles[:, column]
+        particle = trials[target.loss(target.score(trials).misfit).argmin()]
+    return particle
