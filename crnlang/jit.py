@@ -14,19 +14,19 @@ from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
-_OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}}
+OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}}
 
 
 def kernel(function: Function, **options: object) -> Function:
     """Compile on first call."""
-    dispatcher = numba.njit(nogil=True, **(_OPTIONS | options))(function)
+    dispatcher = numba.njit(nogil=True, **(OPTIONS | options))(function)
     dispatcher._cache = _QuickCache(function)
     return cast(Function, dispatcher)
 
 
 def callback(function: Callable[..., object], signature: Any, **options: object) -> Any:
     """Compile now, as a C function. Its `address` is good for as long as the result is kept."""
-    compiled = CFunc(function, (signature.args, signature.return_type), {}, _OPTIONS | options)
+    compiled = CFunc(function, (signature.args, signature.return_type), {}, OPTIONS | options)
     compiled._cache = _QuickCache(function)
     compiled.compile()
     return compiled

@@ -8,9 +8,9 @@ from typing import Any, cast
 
 from numba.extending import register_jitable
 
-from crnlang.jit import Function, kernel
+from crnlang.jit import OPTIONS, Function, kernel
 
-_SETTINGS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "fastmath": {"contract"}}
+_SETTINGS: dict[str, Any] = OPTIONS | {"_nrt": False}
 
 
 def lean_kernel(function: Function) -> Function:

@@ -16,7 +16,7 @@ from crnlang.backends.ode.run import DONE, UNSETTLED
 from crnlang.backends.threads import map_threads, slices
 from crnlang.errors import CrnlangError
 from crnlang.model.evaluation import evaluate
-from crnlang.model.expressions import Expr
+from crnlang.model.expressions import Expr, names_in
 from crnlang.model.network import Definition, Model
 
 _FOREVER = 1e30
@@ -70,7 +70,7 @@ class _Table:
     def __init__(self, expressions: Sequence[Expr], names: Mapping[str, int]) -> None:
         self._numbers = np.array([_number(e) if e.is_number else 0 for e in expressions])
         self._formulas = [
-            (i, e, {s.name: names[s.name] for s in e.free_symbols})
+            (i, e, {name: names[name] for name in names_in(e)})
             for i, e in enumerate(expressions)
             if not e.is_number
         ]
