@@ -81,7 +81,9 @@ def write_netcdf(path: Path, run: Run, outcomes: Sequence[Outcome], header: Json
     fitted = [outcome for outcome in outcomes if outcome.status == "ok"]
     axes = _Axes(run, [(outcome.gene, outcome.group) for outcome in fitted])
     record = header | {"outcomes": [encode_outcome(o, np.shape) for o in outcomes]}
-    with uninterrupted(), _PatientFile(path, "w+") as raw, h5netcdf.File(raw, "w") as file:
+    # Built in memory: HDF5 reads back what it wrote, and can crash after a write that failed.
+    image = io.BytesIO()
+    with uninterrupted(), h5netcdf.File(image, "w") as file:
         for role, blocks in _blocks(run, fitted, axes).items():
             if blocks:
                 group = file.create_group(_GROUPS[role])
@@ -93,34 +95,7 @@ def write_netcdf(path: Path, run: Run, outcomes: Sequence[Outcome], header: Json
         own = file.create_group("crnlang")
         own.dimensions["byte"] = len(text)
         own.create_variable("record", ("byte",), data=text, compression="gzip", compression_opts=1)
-
-
-class _PatientFile(io.FileIO):
-    """Reports a failed write only on closing: HDF5 cannot be relied on to survive one."""
-
-    failure: OSError | None = None
-
-    def write(self, data: Any) -> int:
-        rest = memoryview(data).cast("B")
-        size = len(rest)
-        try:
-            while rest and not self.failure:
-                rest = rest[super().write(rest) :]
-        except OSError as error:
-            self.failure = error
-        return size
-
-    def truncate(self, size: int | None = None) -> int:
-        try:
-            return super().truncate(size)
-        except OSError as error:
-            self.failure = self.failure or error
-            return size or 0
-
-    def __exit__(self, *details: object) -> None:
-        self.close()
-        if self.failure:
-            raise self.failure
+    path.write_bytes(image.getbuffer())
 
 
 def _blocks(run: Run, fitted: Sequence[Outcome], axes: _Axes) -> dict[Role, list[_Block]]:
